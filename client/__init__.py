@@ -1,0 +1,1 @@
+"""What producers import. It loads neither numpy nor Faust."""

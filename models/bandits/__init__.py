@@ -1,0 +1,1 @@
+"""Linear Thompson sampling under the position-based click model."""

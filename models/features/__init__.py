@@ -1,0 +1,1 @@
+"""The features of a (user, context, item) triple, one family to a module."""

@@ -1,0 +1,1 @@
+"""Work on files and simulated traffic."""

@@ -1,0 +1,1 @@
+"""A generated music service and its listeners."""

@@ -1,0 +1,1 @@
+"""What users write and read: events, requests, answers and configuration."""

@@ -1,0 +1,97 @@
+"""What the service says: over HTTP, and on the responses, outcomes and dead-letters topics."""
+
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+
+class ShelfItem(msgspec.Struct, gc=False):
+    item: str
+    kind: str | None
+    title: str | None
+    score: float
+    fields: dict[str, Any] | UnsetType = UNSET
+
+
+class Shelf(msgspec.Struct, gc=False):
+    decision: str
+    template: str
+    title: str
+    seed: dict[str, str]
+    items: list[ShelfItem]
+    degraded: bool = False
+    logged: bool = False
+
+
+class Rejection(msgspec.Struct):
+    index: int
+    reason: str
+
+
+class Receipt(msgspec.Struct):
+    """The answer to a body of events."""
+
+    accepted: int
+    rejected: list[Rejection]
+    error: str | UnsetType = UNSET
+
+
+class Ledger(msgspec.Struct):
+    """Each event that users sent is in one state, so `received` is the sum of the rest."""
+
+    received: int = 0
+    applied: int = 0
+    waiting: int = 0
+    duplicate: int = 0
+    late: int = 0
+    orphan: int = 0
+    rejected: int = 0
+
+
+class TemplateTotals(msgspec.Struct):
+    impressions: int = 0
+    reward: float = 0.0
+
+
+class Evictions(msgspec.Struct):
+    """What a memory budget dropped before its time."""
+
+    decisions: int = 0
+    waiting: int = 0
+    ids: int = 0
+
+
+class Stats(msgspec.Struct):
+    ledger: Ledger
+    templates: dict[str, TemplateTotals]
+    evictions: Evictions
+
+
+class Weight(msgspec.Struct):
+    mean: float
+    sd: float
+
+
+class SlotOutcome(msgspec.Struct, gc=False):
+    item: str
+    seen: bool
+    reward: float
+    actions: list[str]
+
+
+class Outcome(msgspec.Struct, gc=False):
+    """What came of a decision, once its reward window has closed. `items` are in served order."""
+
+    decision: str
+    user: str | None
+    template: str
+    time: float
+    items: list[SlotOutcome]
+
+
+class DeadLetter(msgspec.Struct):
+    time: float
+    source: str
+    reason: str
+    event: str

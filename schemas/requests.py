@@ -1,0 +1,40 @@
+"""Requests: HTTP bodies, and with `type` and `id`, the messages of the requests topic."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from . import limits
+from .errors import DECODE_ERRORS, InvalidInput, explain
+from .values import Id
+
+Size = Annotated[int, Meta(ge=1, le=limits.SHELF_ITEMS)]
+
+
+class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    id: Id | None = None
+    user: Id | None = None
+    context: dict[str, Any] | None = None
+    size: Size | None = None
+    exclude: list[Id] | None = None
+    fields: Annotated[list[str], Meta(max_length=limits.VALUES_PER_FIELD)] | None = None
+
+
+class RankRequest(Request, tag="rank"):
+    template: str
+    candidates: list[Id] | None = None
+
+
+R = TypeVar("R", bound=Request)
+
+REQUEST_TYPES: dict[str, type[RankRequest]] = {"rank": RankRequest}
+
+
+def decode_request(raw: bytes, shape: type[R]) -> R:
+    if len(raw) > limits.REQUEST_BYTES:
+        raise InvalidInput(f"the request has {len(raw)} bytes; the limit is {limits.REQUEST_BYTES}")
+    try:
+        return msgspec.json.decode(raw, type=shape)
+    except DECODE_ERRORS as error:
+        raise explain(error, shape.__struct_fields__) from None
