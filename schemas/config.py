@@ -92,6 +92,11 @@ class Config(Section):
         return [name for name, declared in fields.items() if declared in types]
 
     @cached_property
+    def label_fields(self) -> list[str]:
+        """The item fields whose values are labels: categories first, then texts."""
+        return self.item_fields_of("category") + self.item_fields_of("text")
+
+    @cached_property
     def smallest_reward(self) -> float:
         """The unit of reward, so that nothing depends on the scale that the user chose."""
         sizes = [action.reward for action in self.actions.values() if action.reward > 0]

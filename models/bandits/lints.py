@@ -1,0 +1,67 @@
+"""The posterior of linear Thompson sampling."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..kernel import Floats
+from .moments import SLOTS, SQUARES, WEIGHTED_SQUARES, Moments
+
+BIAS = 0
+"""The column of the constant feature, in every layout."""
+
+PRIOR_PRECISION = 16.0
+DRAW_SCALE = 0.5  # the textbook's 1 explores far more than it needs to
+_PRIOR_SLOTS, _PRIOR_RATE = 20.0, 0.05
+
+
+class Rate(NamedTuple):
+    """Reward per examined slot: its mean and spread, and the exposure at which a count is half trusted."""
+
+    mean: float
+    spread: float
+    strength: float
+
+    @classmethod
+    def of(cls, moments: list[Moments], unit: float) -> Self:
+        exposure = _PRIOR_SLOTS + sum(one.gram[BIAS, BIAS] for one in moments)
+        mean = (_PRIOR_SLOTS * _PRIOR_RATE * unit + sum(one.target[BIAS] for one in moments)) / exposure
+        square = (_PRIOR_SLOTS * _PRIOR_RATE * unit**2 + sum(one.totals[SQUARES] for one in moments)) / exposure
+        # mean² / square is the click rate when rewards are 0 or 1. Trust a count after about three clicks.
+        strength = min(2000.0, 3 * square / max(mean**2, 1e-12 * square))
+        return cls(float(mean), math.sqrt(square), float(max(5.0, strength)))
+
+
+class Posterior:
+    """Weights θ of the position-based model E[reward at position k] = p_k · x'θ.
+
+        precision = λI + Σ p·xx'
+        mean      = precision⁻¹ (λθ₀ + Σ r·x)
+        draw      ~ N(mean, (0.5 σ)² precision⁻¹),  σ the residual standard deviation
+
+    `prior` is θ₀ in units of the reward's spread, so the scale of the rewards changes no ranking.
+    """
+
+    def __init__(self, moments: Moments, prior: Floats, unit: float) -> None:
+        self.rate = Rate.of([moments], unit)
+        prior = prior * self.rate.spread
+        prior[BIAS] = self.rate.mean
+        # Rounding in huge sums of collinear features must not outweigh the ridge.
+        ridge = PRIOR_PRECISION + 1e-12 * float(np.trace(moments.gram))
+        lower = np.linalg.cholesky(moments.gram + ridge * np.eye(len(prior)))
+        root = lapack.dtrtri(lower, lower=1)[0].T  # type: ignore[attr-defined]
+        self.mean: Floats = root @ (root.T @ (moments.target + ridge * prior))
+        explained = self.mean @ (2 * moments.target - moments.gram @ self.mean)
+        residual = max(0.0, moments.totals[WEIGHTED_SQUARES] - explained)
+        variance = (residual + _PRIOR_SLOTS * self.rate.spread**2) / (moments.totals[SLOTS] + _PRIOR_SLOTS)
+        self.noise = DRAW_SCALE * math.sqrt(variance)
+        self._root = self.noise * root
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return self.mean + self._root @ rng.standard_normal(len(self.mean))
+
+    def deviations(self) -> Floats:
+        """The standard deviation of each weight's draws."""
+        return np.linalg.norm(self._root, axis=1)

@@ -1,0 +1,90 @@
+"""The situation of a request: the clock, the caller's context fields and the user's profile."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..schemas import limits
+from ..schemas.config import CLOCK_FIELDS, Config
+from ..schemas.errors import InvalidInput, shown, unknown
+from ..schemas.values import FieldType, parse_fields, parse_number
+from .kernel import Floats, Keys, Rows
+from .keys import keys_of, qualified
+from .records import Record
+
+HOURS_PER_PART = 4
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAY_NUMBERS = {name: day for day, full in enumerate(_WEEKDAYS) for name in (full, full[:3], str(day))}
+_CROSSED: tuple[FieldType, ...] = ("category", "number")
+
+
+class Situation(NamedTuple):
+    """`keys` are the values that hold, and `facets` the index of each one's facet. `numbers` are bounded."""
+
+    keys: Keys
+    facets: Rows
+    numbers: Floats
+
+
+def facets(config: Config, *types: FieldType) -> list[str]:
+    """The names of the context and user fields of these types."""
+    return [name for name, declared in config.context_fields.items() if declared in types] + [
+        f"user.{name}" for name, declared in config.user_fields.items() if declared in types
+    ]
+
+
+def crossed_facets(config: Config) -> list[str]:
+    return [*facets(config, *_CROSSED), *CLOCK_FIELDS]
+
+
+def parse_context(context: Mapping[str, Any] | None, config: Config) -> dict[str, Any]:
+    """The declared fields of a caller's context, and its own `hour` and `weekday` if it gives them."""
+    if not context:
+        return {}
+    declared = config.context_fields
+    parsed = parse_fields({name: value for name, value in context.items() if name in declared}, declared)
+    parsed = {name: value for name, value in parsed.items() if declared[name] in _CROSSED}
+    if context.get("hour") is not None:
+        hour = parse_number(context["hour"], "hour")
+        if not 0 <= hour < 24:
+            raise InvalidInput(f"`hour` is {shown(context['hour'])}; expected 0 to 23")
+        parsed["hour"] = int(hour)
+    if context.get("weekday") is not None:
+        weekday = str(context["weekday"]).strip().casefold()
+        if weekday not in _WEEKDAY_NUMBERS:
+            raise InvalidInput(f"{unknown('weekday', weekday, _WEEKDAYS)} (or 0 for Monday to 6 for Sunday)")
+        parsed["weekday"] = _WEEKDAY_NUMBERS[weekday]
+    return parsed
+
+
+class SituationReader:
+    def __init__(self, config: Config) -> None:
+        self._crossed = crossed_facets(config)
+        self._numeric = facets(config, "number")
+        self._user_fields = {name: kind for name, kind in config.user_fields.items() if kind in _CROSSED}
+
+    def read(self, context: Mapping[str, Any], profile: Record | None, time: float) -> Situation:
+        """`context` comes from `parse_context`. The clock is UTC unless the context gives its own."""
+        hours = int(time // 3600)
+        known = {
+            **context,
+            "hour": [str(context.get("hour", hours % 24) // HOURS_PER_PART)],
+            "weekday": [str(context.get("weekday", (hours // 24 + 3) % 7))],  # 1970 began on a Thursday
+        }
+        if profile is not None:
+            known |= {f"user.{name}": profile.parsed(name, kind) for name, kind in self._user_fields.items()}
+        names, indices = [], []
+        for index, facet in enumerate(self._crossed):
+            value = known.get(facet)
+            labels = [str(round(3 * _level(value)))] if isinstance(value, float) else value or ()
+            for label in labels[: limits.CONTEXT_VALUES_PER_FIELD]:
+                names.append(qualified(facet, label))
+                indices.append(index)
+        numbers = [_level(known.get(facet)) for facet in self._numeric]
+        return Situation(keys_of(names), np.array(indices, np.int32), np.array(numbers))
+
+
+def _level(number: Any) -> float:
+    return math.copysign(math.log1p(abs(number)), number) if isinstance(number, float) else 0.0

@@ -1,0 +1,51 @@
+"""How an item does with everyone."""
+
+import math
+
+from ..kernel import FeatureMatrix, Floats, FloatTable, Rows, kernel
+from ..statistics import EXPOSURE, ITEMS, POPULARITY, REWARD, TREND
+from .base import Feature, Query, bounded
+
+_NEW_FOR_S = 7 * 86_400.0
+
+
+class Popularity:
+    def __init__(self) -> None:
+        self.features = [
+            Feature("bias"),
+            Feature("click_rate", 0.7),
+            Feature("popularity", 0.4),
+            Feature("trend", 0.1),
+            Feature("untried"),
+            Feature("newly_added"),
+        ]
+
+    def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
+        counts, catalogue = query.statistics.counts[ITEMS], query.catalogue
+        typical = counts.totals / catalogue.items.size
+        rate = query.statistics.overall_rate()
+        _fill(out, first, query.rows, counts.sums.data, typical, catalogue.created.data, query.visit.time, *rate)
+
+
+@kernel
+def _fill(
+    out: FeatureMatrix,
+    first: int,
+    rows: Rows,
+    sums: FloatTable,
+    typical: Floats,
+    created: Floats,
+    now: float,
+    mean: float,
+    spread: float,
+    strength: float,
+) -> None:
+    for index, row in enumerate(rows):
+        exposure = max(0.0, sums[row, EXPOSURE])
+        out[index, first] = 1
+        out[index, first + 1] = bounded((sums[row, REWARD] - mean * exposure) / (exposure + strength) / spread)
+        for offset, column in ((2, POPULARITY), (3, TREND)):
+            relative = max(0.0, sums[row, column]) / (typical[column] + 0.25)
+            out[index, first + offset] = bounded(math.log(1 + relative) / 3)
+        out[index, first + 4] = strength / (exposure + strength)
+        out[index, first + 5] = _NEW_FOR_S / (_NEW_FOR_S + max(0.0, now - created[row])) if created[row] else 1

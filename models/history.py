@@ -1,0 +1,139 @@
+"""A user's history, packed into one `bytes`: the same form in memory and in checkpoints.
+
+It is a sequence of entries, each a header word and then item keys. A header holds, from the low bits,
+the time in seconds (32), a signed weight in 256ths (16) and the number of keys (16).
+An entry of weight 0 lists items that were seen. Any other is one interaction.
+"""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+
+from .kernel import Keys, Signals, helper, kernel
+from .keys import claim, empty_slots
+
+SHORT, LONG, DISLIKE, SEEN = range(4)
+SIGNALS = 4
+
+SHORT_HALF_LIFE_S = 3600.0
+LONG_HALF_LIFE_S = 60 * 86_400.0
+LONG_FLOOR = 0.25  # an old taste fades but does not vanish, so an imported history still counts
+
+_WEIGHT_STEPS = 256
+_LARGEST_STEP = 32_767
+_TRIM_AT_BYTES = 12 * 1024
+_KEPT_SEEN, _KEPT_RECENT, _KEPT_FOLDED = 256, 64, 256
+
+_pack_header = struct.Struct("<IhH").pack
+_pack_interaction = struct.Struct("<IhHQ").pack
+
+
+def action_weight(reward: float, smallest_reward: float) -> float:
+    """How much an action says about taste: 1 for the least rewarded, and more slowly than reward above."""
+    return math.copysign(math.sqrt(abs(reward) / smallest_reward), reward)
+
+
+def with_interaction(history: bytes, item: int, time: float, weight: float) -> bytes:
+    steps = max(-_LARGEST_STEP, min(_LARGEST_STEP, round(weight * _WEIGHT_STEPS)))
+    return _trimmed(history + _pack_interaction(int(time), steps, 1, item))
+
+
+def with_seen(history: bytes, items: bytes, time: float) -> bytes:
+    """`items` are packed keys."""
+    items = items[: 8 * _KEPT_SEEN]
+    return _trimmed(history + _pack_header(int(time), 0, len(items) // 8) + items)
+
+
+def _trimmed(history: bytes) -> bytes:
+    return history if len(history) < _TRIM_AT_BYTES else _trim(np.frombuffer(history, np.uint64)).tobytes()
+
+
+def signals(history: bytes, now: float, until: float = math.inf) -> tuple[Keys, Signals]:
+    """The item of each event up to `until`, and its SHORT, LONG, DISLIKE and SEEN strength at `now`."""
+    return _signals(np.frombuffer(history, np.uint64), now, until)
+
+
+@helper
+def _header(word: Any) -> tuple[int, int, int]:
+    bits = int(np.int64(word))
+    return bits & 0xFFFFFFFF, (((bits >> 32) & 0xFFFF) ^ 0x8000) - 0x8000, (bits >> 48) & 0xFFFF
+
+
+@helper
+def _word(time: int, steps: int, count: int) -> Any:
+    return np.uint64(time | (steps & 0xFFFF) << 32 | count << 48)
+
+
+@helper
+def _long_decay(age_s: float) -> float:
+    return max(LONG_FLOOR, 2.0 ** (-age_s / LONG_HALF_LIFE_S))
+
+
+@kernel
+def _signals(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
+    items = np.empty(len(words), np.uint64)
+    strengths = np.zeros((len(words), SIGNALS), np.float32)
+    at = found = 0
+    while at < len(words):
+        time, steps, count = _header(words[at])
+        if time <= until:
+            age = max(0.0, now - time)
+            weight, lasting = steps / _WEIGHT_STEPS, _long_decay(age)
+            for index in range(at + 1, at + 1 + count):
+                items[found] = words[index]
+                if steps > 0:
+                    strengths[found, SHORT] = weight * 2.0 ** -min(60.0, age / SHORT_HALF_LIFE_S)
+                    strengths[found, LONG] = weight * lasting
+                elif steps < 0:
+                    strengths[found, DISLIKE] = -weight * lasting
+                else:
+                    strengths[found, SEEN] = lasting
+                found += 1
+        at += 1 + count
+    return items[:found], strengths[:found]
+
+
+@kernel
+def _trim(words: Keys) -> Keys:
+    """Keeps the latest sights and interactions, and of earlier interactions the strongest, one to an item."""
+    starts, times = np.empty(len(words), np.int64), np.empty(len(words))
+    at = entries = 0
+    while at < len(words):
+        time, _, count = _header(words[at])
+        starts[entries], times[entries] = at, -(time + at / len(words))
+        at, entries = at + 1 + count, entries + 1
+    latest_first = np.argsort(times[:entries])
+
+    kept = np.empty(len(words), np.uint64)
+    free = len(kept)  # filled from the end, so that the result is in time order
+    slots = empty_slots(entries)
+    folded_at, folded_steps = np.zeros(entries + 1, np.int64), np.zeros(entries + 1)
+    seen = recent = folded = 0
+    for entry in latest_first:
+        at = starts[entry]
+        time, steps, count = _header(words[at])
+        if steps == 0 and seen >= _KEPT_SEEN:
+            continue
+        if steps == 0 or recent < _KEPT_RECENT:
+            seen, recent = seen + count * (steps == 0), recent + (steps != 0)
+            free -= 1 + count
+            for index in range(1 + count):
+                kept[free + index] = words[at + index]
+            continue
+        row = claim(slots, words[at + 1] ^ np.uint64(steps < 0), folded + 1)
+        if row > folded:
+            folded, folded_at[row] = row, at
+        folded_steps[row] += steps * _long_decay(_header(words[folded_at[row]])[0] - time)
+
+    weakness = np.empty(folded)
+    for row in range(1, folded + 1):
+        age = -times[latest_first[0]] - _header(words[folded_at[row]])[0]
+        weakness[row - 1] = -abs(folded_steps[row]) * 2.0 ** (-age / LONG_HALF_LIFE_S)
+    for strong in np.argsort(weakness)[:_KEPT_FOLDED]:
+        at = folded_at[strong + 1]
+        steps = int(max(-_LARGEST_STEP, min(_LARGEST_STEP, folded_steps[strong + 1])))
+        free -= 2
+        kept[free], kept[free + 1] = _word(_header(words[at])[0], steps, 1), words[at + 1]
+    return kept[free:]

@@ -1,0 +1,47 @@
+"""What is known about one item, user or category value, merged from its events."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ..schemas.errors import InvalidInput
+from ..schemas.values import PARSERS, FieldType
+
+Timed = dict[str, tuple[Any, float]]
+
+
+class Record(msgspec.Struct, array_like=True):
+    """Each attribute and field carries the time it was set, so that the later one wins in any order."""
+
+    id: str
+    created: float
+    attributes: Timed = {}
+    fields: Timed = {}
+
+    def update(self, attributes: Mapping[str, Any], fields: Mapping[str, Any], time: float) -> None:
+        self.created = min(self.created, time)
+        for known, changes in ((self.attributes, attributes), (self.fields, fields)):
+            for name, value in changes.items():
+                if name not in known or known[name][1] <= time:
+                    known[name] = (value, time)
+
+    def attribute(self, name: str) -> Any:
+        return self.attributes.get(name, _MISSING)[0]
+
+    def field(self, name: str) -> Any:
+        return self.fields.get(name, _MISSING)[0]
+
+    def parsed(self, name: str, declared: FieldType) -> Any:
+        """None if missing, or if it was stored under a declaration that has since changed."""
+        value = self.field(name)
+        try:
+            return None if value is None else PARSERS[declared](value, name)
+        except InvalidInput:
+            return None
+
+
+_MISSING = (None, 0.0)
+
+decode_record = msgspec.json.Decoder(Record).decode
+encode_record = msgspec.json.Encoder().encode

@@ -1,0 +1,84 @@
+"""A checkpoint: everything that one shard changed since its last, to be stored in one transaction.
+
+A key starts with a letter that says what its record is.
+"""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ..schemas.answers import Evictions, Ledger, TemplateTotals
+
+FORMAT = 1
+
+# Read by the shard's owner alone.
+HISTORY, PROFILE, DECISION, SLOTS, WAITING, IDS = "h", "u", "d", "s", "w", "k"
+# Read by every worker.
+ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, PROGRESS = "i", "v", "x", "m", "c", "r", "z"
+
+Changes = dict[str, bytes | None]
+"""None deletes the key."""
+
+Records = dict[str, dict[str, bytes]]
+"""Stored records by first letter, and then by the rest of the key."""
+
+
+class StoreError(Exception):
+    """A write failed, or may have. Nothing is assumed about it."""
+
+
+class IncompatibleStore(Exception):
+    """What is stored cannot be used as it is. The message says what to do."""
+
+
+class Progress(msgspec.Struct):
+    """The last record of each checkpoint.
+
+    offset   of the next journal message to apply
+    sources  for each input partition, the last offset applied
+    pending  whether anything waits for the clock
+    """
+
+    partitions: int
+    format: int = FORMAT
+    offset: int = 0
+    sources: dict[str, int] = {}
+    pending: bool = False
+    ledger: Ledger = msgspec.field(default_factory=Ledger)
+    templates: dict[str, TemplateTotals] = {}
+    evictions: Evictions = msgspec.field(default_factory=Evictions)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode_progress(stored: bytes, partitions: int) -> Progress:
+    if (found := msgspec.json.decode(stored, type=_Versioned).format) != FORMAT:
+        raise IncompatibleStore(f"the stored state has format {found}, and this release reads {FORMAT}; upgrade it")
+    progress = msgspec.json.decode(stored, type=Progress)
+    if progress.partitions != partitions:
+        raise IncompatibleStore(
+            f"the stored state has {progress.partitions} partitions, not {partitions}; the number cannot change"
+        )
+    return progress
+
+
+@dataclass
+class Checkpoint:
+    """`outcomes` pair a decision id with JSON."""
+
+    offset: int = 0
+    private: Changes = field(default_factory=dict)
+    shared: Changes = field(default_factory=dict)
+    outcomes: list[tuple[str, bytes]] = field(default_factory=list)
+    dead_letters: list[bytes] = field(default_factory=list)
+
+
+def fold(records: Records, key: str, value: bytes | None) -> None:
+    """Applies one stored change."""
+    table = records.setdefault(key[0], {})
+    if value is None:
+        table.pop(key[1:], None)
+    else:
+        table[key[1:]] = value

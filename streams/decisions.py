@@ -1,0 +1,79 @@
+"""The decisions of one shard whose reward windows are still open."""
+
+import heapq
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from ..models.decision import Decision
+from ..schemas.answers import Outcome, SlotOutcome
+from .checkpoint import DECISION, SLOTS, Checkpoint, Records
+from .intake import OWNER_END
+from .slots import OpenDecision, Slots
+
+_OVERHEAD_BYTES, _SLOT_BYTES = 900, 90  # Python's objects, as measured with short ids
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_decision = msgspec.msgpack.Decoder(Decision).decode
+_decode_slots = msgspec.msgpack.Decoder(Slots).decode
+
+
+class OpenDecisions:
+    """A decision's features are stored once, and its small slot state whenever that changes."""
+
+    def __init__(self, stored: Records) -> None:
+        self.by_id: dict[str, OpenDecision] = {}
+        self.changed: set[str] = set()
+        self._deadlines: list[tuple[float, str]] = []
+        self._size_bytes = 0
+        self._unstored: set[str] = set()
+        self._closed: list[str] = []
+        self._outcomes: list[tuple[str, bytes]] = []
+        self._layouts: dict[bytes, bytes] = {}
+        slots = stored.pop(SLOTS, {})
+        for name, decision in stored.pop(DECISION, {}).items():
+            self.open(_decode_decision(decision), _decode_slots(slots[name]))
+        self._unstored.clear()
+        self.changed.clear()
+
+    def open(self, decision: Decision, slots: Slots) -> OpenDecision:
+        decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
+        size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
+        opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
+        heapq.heappush(self._deadlines, (slots.deadline, decision.id))
+        self._size_bytes += size
+        self._unstored.add(decision.id)
+        self.changed.add(decision.id)
+        return opened
+
+    def close(self, clock: float, budget_bytes: float) -> Iterator[str]:
+        """Closes those that end soonest, while they are overdue or over budget."""
+        while self._deadlines and (self._deadlines[0][0] <= clock or self._size_bytes > budget_bytes):
+            name = heapq.heappop(self._deadlines)[1]
+            opened = self.by_id.pop(name)
+            self._size_bytes -= opened.size_bytes
+            self.changed.discard(name)
+            self._unstored.discard(name)
+            self._closed.append(name)
+            outcome = _outcome(opened)
+            self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
+            yield name
+
+    def take_changes(self, checkpoint: Checkpoint) -> None:
+        checkpoint.private |= {table + name: None for name in self._closed for table in (DECISION, SLOTS)}
+        checkpoint.private |= {DECISION + name: _encode(self.by_id[name].decision) for name in self._unstored}
+        checkpoint.private |= {SLOTS + name: _encode(self.by_id[name].slots) for name in self.changed}
+        checkpoint.outcomes, self._outcomes, self._closed = self._outcomes, [], []
+        self._unstored.clear()
+        self.changed.clear()
+
+
+def _outcome(opened: OpenDecision) -> Outcome:
+    decision, slots = opened.decision, opened.slots
+    states = zip(decision.items, slots.flags, np.frombuffer(slots.rewards).tolist(), strict=True)
+    items = [SlotOutcome(item, flags != 0, reward, []) for item, flags, reward in states]
+    for slot, action in sorted(slots.actions):
+        items[slot].actions.append(action)
+    name = decision.id.removeprefix(f"{decision.user or ''}{OWNER_END}")
+    return Outcome(name, decision.user, decision.template, decision.time, items)

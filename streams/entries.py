@@ -1,0 +1,114 @@
+"""What the journal holds: events after validation, served decisions, and ticks of the clock.
+
+These shapes are stored. Fields may be added at the end, with a default.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ..models.decision import Decision
+
+ENTRY_EVENTS = 256
+ENTRY_BYTES = 512 * 1024
+
+
+class Accepted(msgspec.Struct, array_like=True, gc=False):
+    """`identity` is the event's own id with whatever scopes it; events that share one are duplicates."""
+
+    identity: str | None
+    time: float
+
+
+class Seen(Accepted, tag=1):
+    """`decision` is our own id, or another system's prefixed by its user."""
+
+    decision: str
+    seen: list[str] | None
+
+
+class Listed(Seen, tag=2):
+    """An impression that brings another system's list with it."""
+
+    user: str | None
+    template: str
+    ranked: list[str]
+    context: dict[str, Any]
+
+
+class Acted(Accepted, tag=3):
+    """When an interaction's user and decision live on different shards, the user's shard gets an `echo`."""
+
+    decision: str | None
+    user: str | None
+    item: str
+    action: str
+    reward: float
+    weight: float
+    hide: bool
+    echo: bool = False
+    echoed: bool = False
+
+
+class Update(Accepted, tag=4):
+    """Changes the record under `key`. `changes` is JSON: [attributes, fields]."""
+
+    key: str
+    name: str
+    changes: bytes
+
+
+class Rejected(msgspec.Struct, array_like=True, tag=5, gc=False):
+    reason: str
+    raw: bytes
+
+
+class Tick(msgspec.Struct, array_like=True, tag=6, gc=False):
+    """For each source, the time up to which all its events are in the journal."""
+
+    through: dict[str, float]
+
+
+Event = Seen | Listed | Acted | Update | Rejected
+Fact = Event | Decision | Tick
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    """Facts that reached the journal together, at time `at`.
+
+    Those from a Kafka partition carry their `offsets` in it, so that a shard can drop what intake appended twice.
+    An `urgent` entry has a caller waiting for its checkpoint.
+    """
+
+    at: float
+    facts: list[Fact]
+    source: str = "http"
+    offsets: list[int] = []
+    urgent: bool = False
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Entry).decode
+_split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+
+
+def encode_entry(entry: Entry) -> list[bytes]:
+    """One or more entries, each small enough to be applied in one short slice."""
+    count = len(entry.facts)
+    if count <= ENTRY_EVENTS and (len(encoded := _encode(entry)) <= ENTRY_BYTES or count == 1):
+        return [encoded]
+    step = min(ENTRY_EVENTS, (count + 1) // 2)
+    parts = (
+        msgspec.structs.replace(entry, facts=entry.facts[at : at + step], offsets=entry.offsets[at : at + step])
+        for at in range(0, count, step)
+    )
+    return [encoded for part in parts for encoded in encode_entry(part)]
+
+
+def encode_message(entries: list[bytes]) -> bytes:
+    return _encode([msgspec.Raw(entry) for entry in entries])
+
+
+def decode_message(message: bytes) -> Iterator[Entry]:
+    return map(_decode, _split(message))

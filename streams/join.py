@@ -1,0 +1,186 @@
+"""Joins impressions and interactions to their decisions, under duplicates and in any order."""
+
+from ..models.decision import Decision
+from ..models.keys import key_of, keys_of
+from ..models.model import Model
+from ..schemas.config import Template
+from ..schemas.errors import InvalidInput, shown
+from .checkpoint import WAITING, Checkpoint, Progress, Records
+from .decisions import OpenDecisions
+from .entries import Acted, Listed, Seen
+from .evidence import Evidence
+from .remembered import Remembered
+from .slots import OpenDecision, Slots, act, flags_after_impression
+from .users import Users
+from .waiting import Feedback, Waiting
+
+_MEGABYTE = 1024 * 1024
+
+
+class Join:
+    """Each method that takes an event counts it in the ledger, once."""
+
+    def __init__(
+        self, model: Model, users: Users, evidence: Evidence, closed: Remembered, progress: Progress, stored: Records
+    ) -> None:
+        self._model = model
+        self._users = users
+        self._evidence = evidence
+        self._closed = closed
+        self._ledger = progress.ledger
+        self._evictions = progress.evictions
+        self._open = OpenDecisions(stored)
+        self._waiting = Waiting(stored.pop(WAITING, {}))
+        config = model.config
+        self._windows = {name: template.reward_window_s for name, template in config.templates.items()}
+        self._longest_window_s = max(self._windows.values())
+        self._open_budget = config.memory.open_decisions_mb * _MEGABYTE / progress.partitions
+        self._waiting_budget = config.memory.waiting_mb * _MEGABYTE / progress.partitions
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._open.by_id or self._ledger.waiting)
+
+    def is_open(self, decision: str) -> bool:
+        return decision in self._open.by_id
+
+    def served(self, decision: Decision, at: float) -> None:
+        if decision.id not in self._open.by_id:
+            self._start(decision, self._waiting.take(decision.id), at)
+
+    def listed(self, event: Listed, at: float) -> None:
+        opened = self._open.by_id.get(event.decision)
+        if opened is None:
+            if event.decision in self._closed:
+                self._ledger.late += 1
+                return
+            self._model.config.template(event.template)
+            early = self._waiting.take(event.decision)
+            opened = self._start(self._describe(event, early), early, at)
+        elif opened.decision.items != event.ranked:
+            raise InvalidInput(f"this `decision` id already names another list: {shown(opened.decision.items)}")
+        self._impression(opened, event)
+
+    def seen(self, event: Seen, at: float) -> None:
+        if opened := self._open.by_id.get(event.decision):
+            self._impression(opened, event)
+        else:
+            self._unmatched(event.decision, event, at)
+
+    def acted(self, event: Acted, item: int, at: float) -> None:
+        """The user's history takes every interaction at once, whatever becomes of its decision."""
+        if event.decision is None:
+            self._users.acted(event.user, event, item)
+            if not event.echo:
+                self._evidence.add_interest(item, self._evidence.bucket(event.time, at), event.weight)
+                self._ledger.applied += 1
+        elif opened := self._open.by_id.get(event.decision):
+            if self._interaction(opened, event, item):
+                self._users.acted(event.user or opened.decision.user, event, item)
+        elif self._unmatched(event.decision, event, at):
+            self._users.acted(event.user, event, item)
+
+    def expire(self, clock: float) -> bool:
+        """Closes the windows that ended by `clock`. Returns whether there were any."""
+        return any(self._give_up(clock, float("inf"), float("inf")))
+
+    def keep_to_budget(self) -> None:
+        decisions, waiting = self._give_up(0, self._open_budget, self._waiting_budget)
+        self._evictions.decisions += decisions
+        self._evictions.waiting += waiting
+
+    def take_changes(self, checkpoint: Checkpoint) -> None:
+        self._open.take_changes(checkpoint)
+        checkpoint.private |= self._waiting.take_changes()
+
+    def _give_up(self, clock: float, open_bytes: float, waiting_bytes: float) -> tuple[int, int]:
+        closed = list(self._open.close(clock, open_bytes))
+        self._closed.add(closed)
+        orphans = sum(map(len, self._waiting.expire(clock, waiting_bytes)))
+        self._ledger.waiting -= orphans
+        self._ledger.orphan += orphans
+        return len(closed), orphans
+
+    def _describe(self, event: Listed, early: list[Feedback]) -> Decision:
+        """Features as they stood when the list was shown, and before any of its own clicks."""
+        until = min([event.time, *(own.time - 1 for own in early if isinstance(own, Acted))])
+        model = self._model
+        visit = model.visit(self._users.state(event.user), event.context, event.time, until)
+        keys = keys_of(event.ranked)
+        features = model.features(visit, event.template, keys, model.catalogue.items.find(keys))
+        return model.decision(event.decision, event.user, event.template, visit, event.ranked, keys, features)
+
+    def _start(self, decision: Decision, early: list[Feedback], at: float) -> OpenDecision:
+        window, count = self._windows.get(decision.template) or Template().reward_window_s, len(decision.items)
+        bucket = self._evidence.bucket(decision.time, at)
+        slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [])
+        opened = self._open.open(decision, slots)
+        self._ledger.waiting -= len(early)
+        for event in early:
+            if isinstance(event, Seen):
+                self._impression(opened, event)
+            elif self._interaction(opened, event, item := key_of(event.item)) and event.user is None:
+                self._users.acted(decision.user, event, item)
+        return opened
+
+    def _unmatched(self, decision: str, event: Feedback, at: float) -> bool:
+        """Returns whether the event is news."""
+        if event.identity is None and self._waiting.repeats(decision, event):
+            self._ledger.duplicate += 1
+            return False
+        if decision in self._closed:
+            self._ledger.late += 1
+        elif self._waiting.add(decision, event, at + self._longest_window_s):
+            self._ledger.waiting += 1
+        else:
+            self._ledger.orphan += 1
+            self._evictions.waiting += 1
+        return True
+
+    def _impression(self, opened: OpenDecision, event: Seen) -> None:
+        decision, slots = opened.decision, opened.slots
+        flags = flags_after_impression(slots.flags, decision.items, event.seen)
+        if flags is None:
+            self._ledger.orphan += 1
+        elif event.identity is None and flags == slots.flags and event.seen != []:
+            self._ledger.duplicate += 1
+        elif event.time > slots.last:
+            self._ledger.late += 1
+        else:
+            self._evidence.before_change(opened)
+            self._users.saw(decision.user, _newly_seen(decision.keys, slots.flags, flags), decision.time)
+            slots.flags = flags
+            self._open.changed.add(decision.id)
+            self._ledger.applied += 1
+
+    def _interaction(self, opened: OpenDecision, event: Acted, item: int) -> bool:
+        """Returns whether the event is news."""
+        decision, slots = opened.decision, opened.slots
+        try:
+            slot = decision.items.index(event.item)
+        except ValueError:
+            self._ledger.orphan += 1
+            return True
+        repeated = (slot, event.action) in slots.actions
+        if repeated and event.identity is None:
+            self._ledger.duplicate += 1
+            return False
+        if event.time > slots.last:
+            self._ledger.late += 1
+            return True
+        self._evidence.before_change(opened)
+        if not slots.flags[slot]:
+            self._users.saw(decision.user, decision.keys[8 * slot : 8 * slot + 8], decision.time)
+        if not repeated:
+            slots.actions.append((slot, event.action))
+        act(slots, slot, event.reward)
+        self._evidence.add_interest(item, slots.bucket, event.weight)
+        self._open.changed.add(decision.id)
+        self._ledger.applied += 1
+        return True
+
+
+def _newly_seen(keys: bytes, before: bytes, after: bytes) -> bytes:
+    if before.count(0) == len(before) and 0 not in after:
+        return keys
+    return b"".join(keys[8 * slot : 8 * slot + 8] for slot, old in enumerate(before) if after[slot] and not old)

@@ -1,0 +1,105 @@
+"""A bounded memory of event ids and closed decisions, for telling duplicates and latecomers."""
+
+from typing import Any
+
+import numpy as np
+
+from ..models.kernel import Keys, OutKeys, helper, kernel
+from ..models.keys import keys_of
+from .checkpoint import IDS, Changes
+
+_PAGE_BYTES = 8 * 1024
+
+
+@helper
+def _place(table: Any, key: Any) -> int:
+    mask = len(table) - 1
+    place = int(np.int64(key >> np.uint64(1))) & mask
+    while table[place] and table[place] != key:
+        place = (place + 1) & mask
+    return place
+
+
+@kernel
+def _sift(current: OutKeys, previous: Keys, keys: Keys, add: bool) -> Any:
+    """Which keys are in neither table. Zero marks an empty place."""
+    fresh = np.zeros(len(keys), np.bool_)
+    for index, key in enumerate(keys):
+        place = _place(current, key)
+        fresh[index] = not current[place] and not previous[_place(previous, key)]
+        if fresh[index] and add:
+            current[place] = key
+    return fresh
+
+
+_EMPTY = np.zeros(1, np.uint64)
+
+
+class _Generation:
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.table: OutKeys = np.zeros(64, np.uint64)
+        self.count = 0
+        self.pages = 0  # full ones
+        self.tail = b""
+
+    def make_room(self, extra: int) -> None:
+        if 3 * (self.count + extra) > 2 * len(self.table):
+            known = self.table[self.table != 0]
+            self.table = np.zeros(1 << (3 * (self.count + extra) // 2).bit_length(), np.uint64)
+            _sift(self.table, _EMPTY, known, True)
+
+    def key(self, page: int) -> str:
+        return f"{IDS}{self.number}/{page}"
+
+
+class Remembered:
+    """Two generations of hashes: when the newer holds half the budget, the older is forgotten."""
+
+    def __init__(self, budget: int, stored: dict[str, bytes]) -> None:
+        self._half = max(1, budget // 2)
+        self._changes: Changes = {}
+        places = {tuple(map(int, key.split("/"))): page for key, page in stored.items()}
+        newest = max((number for number, _ in places), default=1)
+        self._previous, self._current = _Generation(newest - 1), _Generation(newest)
+        for (number, _), page in sorted(places.items()):
+            generation = self._current if number == newest else self._previous
+            generation.make_room(len(page) // 8)
+            _sift(generation.table, _EMPTY, np.frombuffer(page, np.uint64), True)
+            self._record(generation, page)
+        self._changes = {}
+
+    def __contains__(self, name: str) -> bool:
+        return not _sift(self._current.table, self._previous.table, keys_of((name,)), False)[0]
+
+    def add(self, names: list[str]) -> list[bool]:
+        """For each name, whether this is its first time."""
+        if not names:
+            return []
+        keys = keys_of(names)
+        self._current.make_room(len(keys))
+        fresh = _sift(self._current.table, self._previous.table, keys, True)
+        self._record(self._current, keys[fresh].tobytes())
+        return fresh.tolist()
+
+    def keep_to_budget(self) -> int:
+        """Returns how many names were forgotten."""
+        if self._current.count < self._half:
+            return 0
+        dropped, self._previous = self._previous, self._current
+        self._current = _Generation(self._previous.number + 1)
+        self._changes |= dict.fromkeys(map(dropped.key, range(dropped.pages + 1)))
+        self._changes[self._current.key(0)] = b""
+        return dropped.count
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def _record(self, generation: _Generation, packed: bytes) -> None:
+        generation.count += len(packed) // 8
+        pending = generation.tail + packed
+        for start in range(0, len(pending) if packed else 0, _PAGE_BYTES):
+            page = self._changes[generation.key(generation.pages)] = pending[start : start + _PAGE_BYTES]
+            full = len(page) == _PAGE_BYTES
+            generation.pages, generation.tail = generation.pages + full, b"" if full else page

@@ -1,0 +1,71 @@
+"""Keeps a worker's in-memory tables in step with the checkpoints of all shards, its own included."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from ..models.model import Model
+from ..schemas.answers import DeadLetter, Evictions, Ledger, Stats, TemplateTotals
+from .checkpoint import COUNTS, HIDES, ITEM, MOMENTS, PROGRESS, REJECTS, Changes, Progress, decode_progress
+from .tally import decode_page
+
+_ITEMS_PER_SLICE = 256
+
+
+class Tables:
+    def __init__(self, model: Model, partitions: int) -> None:
+        self.model = model
+        self.progress = [Progress(partitions) for _ in range(partitions)]
+        self._pages: dict[tuple[int, str], bytes] = {}
+        self._rejects: dict[int, bytes] = {}
+
+    def apply(self, shard: int, changes: Changes) -> Iterator[None]:
+        """Takes in whole checkpoints. It pauses between slices of work, and is done when exhausted."""
+        progress = changes.get(PROGRESS)
+        progress = decode_progress(progress, len(self.progress)) if progress else self.progress[shard]
+        items = [value for key, value in changes.items() if key[0] == ITEM and value is not None]
+        for start in range(0, len(items), _ITEMS_PER_SLICE):
+            self.model.catalogue.put(items[start : start + _ITEMS_PER_SLICE])
+            yield
+        for key, value in changes.items():
+            if key[0] in (MOMENTS, COUNTS):
+                self._replace_page(shard, key, value)
+            elif key[0] == HIDES:
+                self.model.hidden_by_user[key[1:]] = value or b""
+            elif key == REJECTS:
+                self._rejects[shard] = value or b"[]"
+        self.progress[shard] = progress
+
+    def _replace_page(self, shard: int, key: str, value: bytes | None) -> None:
+        statistics = self.model.statistics
+        for stored, sign in ((self._pages.pop((shard, key), None), -1), (value, 1)):
+            if stored is None:
+                continue
+            page = decode_page(stored)
+            if key[0] == MOMENTS:
+                statistics.add_moments(page.name, page.moments(), page.time, sign)
+            else:
+                statistics.add_counts(page.name, *page.counts(), page.time, sign)
+        if value is not None:
+            self._pages[shard, key] = value
+
+    def stats(self) -> Stats:
+        stats = Stats(Ledger(), {name: TemplateTotals() for name in self.model.config.templates}, Evictions())
+        for progress in self.progress:
+            _add(stats.ledger, progress.ledger)
+            _add(stats.evictions, progress.evictions)
+            for name, totals in progress.templates.items():
+                _add(stats.templates.setdefault(name, TemplateTotals()), totals)
+        for totals in stats.templates.values():
+            totals.reward = round(totals.reward, 6)  # sums of tenths differ in the last digits with their order
+        return stats
+
+    def recent_dead_letters(self) -> list[DeadLetter]:
+        """The latest first."""
+        by_shard = (msgspec.json.decode(stored, type=list[DeadLetter]) for stored in self._rejects.values())
+        return sorted((letter for letters in by_shard for letter in letters), key=lambda letter: letter.time)[::-1]
+
+
+def _add(total: msgspec.Struct, part: msgspec.Struct) -> None:
+    for name in total.__struct_fields__:
+        setattr(total, name, getattr(total, name) + getattr(part, name))
