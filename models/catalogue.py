@@ -68,7 +68,11 @@ class Catalogue:
         records, rows = [records[index] for index in kept], rows[kept]
         for index, row, record in zip(kept, rows.tolist(), records, strict=True):
             self._stored.data[row] = stored[index]
-            self.cards.data[row] = (record.id, record.attribute("kind") or DEFAULT_KIND, record.attribute("title"))
+            self.cards.data[row] = (
+                record.id,
+                record.attribute("kind") or DEFAULT_KIND,
+                record.attribute("title"),
+            )
         self.size += int(np.count_nonzero(self.status.data[rows] == ABSENT))
         self.status.data[rows] = [HIDDEN if record.attribute("hidden") else AVAILABLE for record in records]
         self.created.data[rows] = [record.created for record in records]

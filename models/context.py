@@ -63,7 +63,9 @@ class SituationReader:
     def __init__(self, config: Config) -> None:
         self._crossed = crossed_facets(config)
         self._numeric = facets(config, "number")
-        self._user_fields = {name: kind for name, kind in config.user_fields.items() if kind in _CROSSED}
+        self._user_fields: dict[str, FieldType] = {
+            name: kind for name, kind in config.user_fields.items() if kind in _CROSSED
+        }
 
     def read(self, context: Mapping[str, Any], profile: Record | None, time: float) -> Situation:
         """`context` comes from `parse_context`. The clock is UTC unless the context gives its own."""

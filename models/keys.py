@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .kernel import Bytes, Floats, FloatTable, Keys, OutFloatTable, OutKeys, OutSlots, Rows, Slots, helper, kernel
+from .kernel import (
+    Bytes,
+    Floats,
+    FloatTable,
+    Keys,
+    OutFloatTable,
+    OutKeys,
+    OutSlots,
+    Rows,
+    Slots,
+    helper,
+    kernel,
+)
 
 UNKNOWN = 0
 """The row of every key that a table lacks. It stays blank, so readers need no special case."""

@@ -49,7 +49,14 @@ class Model:
         return self.extractor.extract(Query(self.catalogue, self.statistics, visit, template, keys, rows))
 
     def decision(
-        self, name: str, user: str | None, template: str, visit: Visit, items: list[str], keys: Keys, x: FeatureMatrix
+        self,
+        name: str,
+        user: str | None,
+        template: str,
+        visit: Visit,
+        items: list[str],
+        keys: Keys,
+        x: FeatureMatrix,
     ) -> Decision:
         return Decision(
             id=name,

@@ -64,7 +64,8 @@ class _Scores:
     def closed(self, outcome: Outcome) -> None:
         ranking = self.open.pop((outcome.user, outcome.decision), None)
         gains = {slot.item: max(0.0, slot.reward) for slot in outcome.items}
-        if ranking and any(logged := list(gains.values())):
+        logged = list(gains.values())
+        if ranking and any(logged):
             index, top = ranking
             self.ours[index] = ndcg([gains[item] for item in top], logged)
             self.logged[index] = ndcg(logged, logged)

@@ -21,7 +21,13 @@ class Join:
     """Each method that takes an event counts it in the ledger, once."""
 
     def __init__(
-        self, model: Model, users: Users, evidence: Evidence, closed: Remembered, progress: Progress, stored: Records
+        self,
+        model: Model,
+        users: Users,
+        evidence: Evidence,
+        closed: Remembered,
+        progress: Progress,
+        stored: Records,
     ) -> None:
         self._model = model
         self._users = users
@@ -111,7 +117,10 @@ class Join:
         return model.decision(event.decision, event.user, event.template, visit, event.ranked, keys, features)
 
     def _start(self, decision: Decision, early: list[Feedback], at: float) -> OpenDecision:
-        window, count = self._windows.get(decision.template) or Template().reward_window_s, len(decision.items)
+        window, count = (
+            self._windows.get(decision.template) or Template().reward_window_s,
+            len(decision.items),
+        )
         bucket = self._evidence.bucket(decision.time, at)
         slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [])
         opened = self._open.open(decision, slots)

@@ -55,7 +55,13 @@ class Crosses:
         )
 
     def cells(
-        self, catalogue: Catalogue, template: str, rows: Rows, situations: Keys, ranges: IntTable, change: FloatTable
+        self,
+        catalogue: Catalogue,
+        template: str,
+        rows: Rows,
+        situations: Keys,
+        ranges: IntTable,
+        change: FloatTable,
     ) -> tuple[Keys, FloatTable]:
         """Spreads each slot's `change` (slots, 2) in EXPOSURE and REWARD over the cells it belongs to.
 
@@ -69,9 +75,7 @@ class Crosses:
 
 
 @helper
-def _crossed_values(
-    found: Any, row: int, categories: int, spans: Any, arena: Any, value_of: Any, fewest: float
-) -> int:
+def _crossed_values(found: Any, row: int, categories: int, spans: Any, arena: Any, value_of: Any, fewest: float) -> int:
     """Writes to `found` the item's values that have cells, and returns how many."""
     count = 0
     for place in range(spans[row, START], spans[row, START] + spans[row, COUNT]):

@@ -61,7 +61,7 @@ class Ranker:
 
         cards = catalogue.cards.data[rows[order]]
         items = [
-            ShelfItem(*(card or (offered[place], None, None)), score)
+            ShelfItem(card[0], card[1], card[2], score) if card else ShelfItem(offered[place], None, None, score)
             for card, place, score in zip(cards, places[order].tolist(), scores[order].tolist(), strict=True)
         ]
         if request.fields is not None:

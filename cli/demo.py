@@ -1,0 +1,74 @@
+"""The demo."""
+
+import asyncio
+import logging
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import uvloop
+from cyclopts import Parameter, validators
+
+from ..schemas.config import load_config
+from ..schemas.errors import InvalidInput
+from .output import DEFAULT_PORT, Json, report
+from .service import start_logging, stop_signal
+
+_BAR_WIDTH = 50
+
+
+def demo(
+    *,
+    port: int | None = None,
+    rounds: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    json: Json = False,
+) -> None:
+    """Run a generated music service with simulated listeners, and watch their click rate rise.
+
+    Parameters
+    ----------
+    port
+        The HTTP port. Without it, 8080 if that is free.
+    rounds
+        Stop after this many lines. Without it, the demo runs until Ctrl-C.
+    seed
+        For the catalogue and the listeners.
+    """
+    print("Starting. The first start compiles some code, which takes a few seconds more.", file=sys.stderr)
+    from ..client.http import HttpClient
+    from ..models.model import Model
+    from ..offline.simulator.demo import CONFIG, Demo, Round
+    from ..streams.embedded import embedded_worker
+    from ..web.access import Access
+    from ..web.server import listen, serving, until_failure, url_of
+
+    try:
+        listener = listen("127.0.0.1", DEFAULT_PORT if port is None else port)
+    except InvalidInput:
+        if port is not None:
+            raise
+        listener = listen("127.0.0.1", 0)
+    url = url_of(listener)
+    start_logging(logging.WARNING)
+
+    def show(result: Round) -> None:
+        if json:
+            report(result, as_json=True)
+        else:
+            bar = "#" * round(_BAR_WIDTH * result.click_rate)
+            print(f"{result.shelves:8}  {result.random_click_rate:6.1%}  {result.click_rate:9.1%}  {bar}")
+        sys.stdout.flush()
+
+    async def run(folder: Path) -> None:
+        starting = embedded_worker(Model(load_config(CONFIG)), folder)
+        async with serving(starting, listener, Access()) as worker, HttpClient(url) as client:
+            await until_failure(worker, stop_signal(), asyncio.create_task(Demo(client, seed).run(rounds, show)))
+
+    if not json:
+        print(f"Shelfwise is at {url}. Try: curl {url}/v1/stats")
+        print("The click rate of simulated listeners (shelves with a play), from a cold start:\n")
+        print(" shelves  random  Shelfwise")
+    with tempfile.TemporaryDirectory(prefix="shelfwise-demo-") as folder:
+        uvloop.run(run(Path(folder)))

@@ -1,0 +1,30 @@
+"""The entry point."""
+
+import sys
+from importlib.metadata import version
+
+from cyclopts import App
+
+from ..client.http import ServiceError
+from ..schemas.errors import InvalidInput
+from ..streams.checkpoint import IncompatibleStore
+from ..streams.kafka.local_broker import BrokerUnavailable
+from . import demo, files, service
+
+app = App(
+    name="shelfwise",
+    help="A recommender that fills a home page with shelves and learns from each click.",
+    version=lambda: version("shelfwise"),
+)
+app.command(demo.demo)
+app.command(service.serve)
+app.command(service.broker)
+app.command(files.import_files, name="import")
+app.command(files.replay)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InvalidInput, IncompatibleStore, ServiceError, BrokerUnavailable) as error:
+        sys.exit(f"shelfwise: {error}")

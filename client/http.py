@@ -1,0 +1,88 @@
+"""Calls a running service over HTTP, and tries again while it is away."""
+
+import asyncio
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self, TypeVar
+
+import aiohttp
+import msgspec
+
+from ..schemas.answers import Receipt, Shelf, Stats
+from ..schemas.requests import RankRequest
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE_S = 2.0
+
+
+class ServiceError(Exception):
+    """The service refused a call, or stayed away."""
+
+
+class _Refusal(msgspec.Struct):
+    error: str
+
+
+class HttpClient:
+    """`patience_s` is how long to keep trying. Give events ids, so that sending one twice is harmless."""
+
+    def __init__(self, url: str, token: str | None = None, patience_s: float = 30.0) -> None:
+        self._url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self._patience_s = patience_s
+        self._session = aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"} if token else None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        await self._session.close()
+
+    async def publish(self, events: Sequence[bytes], wait: bool = False) -> Receipt:
+        """Each of `events` is JSON on one line."""
+        path = f"/v1/events?wait={str(wait).lower()}"
+        return await self._call("POST", path, Receipt, b"\n".join(events), "application/x-ndjson")
+
+    async def rank(self, request: RankRequest) -> Shelf:
+        return await self._call("POST", "/v1/rank", Shelf, msgspec.json.encode(request))
+
+    async def stats(self) -> Stats:
+        return await self._call("GET", "/v1/stats", Stats)
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        shape: type[T],
+        body: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> T:
+        clock, pause = asyncio.get_running_loop().time, 0.05
+        give_up = clock() + self._patience_s
+        while True:
+            try:
+                headers = {"Content-Type": content_type}
+                async with self._session.request(method, self._url + path, data=body, headers=headers) as response:
+                    answer = await response.read()
+                if response.status < 500:
+                    return _decode(answer, shape, response)
+                trouble = answer[:300].decode(errors="replace")
+            except aiohttp.InvalidURL:
+                raise ServiceError(f"{self._url} is not an address such as http://127.0.0.1:8080") from None
+            except (aiohttp.ClientError, TimeoutError) as error:
+                trouble = str(error) or type(error).__name__
+            if clock() + pause > give_up:
+                raise ServiceError(f"no answer from {self._url}: {trouble}")
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+
+def _decode(answer: bytes, shape: type[T], response: aiohttp.ClientResponse) -> T:
+    try:
+        return msgspec.json.decode(answer, type=shape)
+    except msgspec.DecodeError:
+        try:
+            reason = msgspec.json.decode(answer, type=_Refusal).error
+        except msgspec.DecodeError:
+            reason = f"{response.url} answered with status {response.status}, and not as Shelfwise would"
+    raise ServiceError(reason)

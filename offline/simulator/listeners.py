@@ -1,0 +1,123 @@
+"""Simulated listeners. Their click model is not the bandit's: appeal is logistic, and they stop when satisfied."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from .catalogue import DAY_S, KINDS, Music, slug
+
+DEVICES = ("phone", "speaker", "desktop")
+COUNTRIES = ("de", "fr", "jp", "uk", "us")
+
+_BASE_APPEAL = -4.6
+_NEXT_ITEM, _NEXT_ITEM_AFTER_PLAY = 0.85, 0.45
+_TASTE_MEMORY_S = 60 * DAY_S
+_LATE_SHARE, _LATE_S, _PROMPT_S = 0.15, 900.0, 20.0
+
+
+class Visitor(NamedTuple):
+    number: int
+    device: int
+    time: float
+
+    @property
+    def user(self) -> str:
+        return f"listener-{self.number}"
+
+    @property
+    def context(self) -> dict[str, Any]:
+        return {"device": DEVICES[self.device]}
+
+
+class Play(NamedTuple):
+    item: str
+    delay_s: float
+
+
+class Listeners:
+    """A genre's appeal is the sum of a listener's own drifting taste and of what suits the device and the hour."""
+
+    def __init__(self, rng: np.random.Generator, music: Music, count: int, now: float) -> None:
+        self._music = music
+        self._rng = rng
+        self.count = count
+        self._country = rng.integers(len(COUNTRIES), size=count)
+        self._activity = np.cumsum(rng.lognormal(0, 0.7, count))
+        self._devices = np.cumsum(rng.dirichlet(np.full(len(DEVICES), 1.5), count), axis=1)
+        self._local_taste = self._genre_effects(len(COUNTRIES), 0.3)
+        self._taste = self._genre_effects(count, 1.0)
+        self._taste_at = np.full(count, now)
+        self._by_device = self._genre_effects(len(DEVICES), 0.5)
+        self._by_evening = self._genre_effects(2, 0.3)
+        self._kinds = rng.normal(0, 0.4, (count, 1, len(KINDS))) + rng.normal(0, 0.4, (len(DEVICES), len(KINDS)))
+        self._likes_new = rng.normal(0.3, 0.7, count)
+        self._likes_familiar = rng.normal(0.3, 0.7, count)
+        self._followed = [self._pick(np.exp(2 * taste[music.artist_genre]), 3) for taste in self._taste]
+        self._played: list[set[int]] = [set() for _ in range(count)]
+
+    def profile_events(self) -> Iterator[dict[str, Any]]:
+        for number, followed in enumerate(self._followed):
+            artists = [slug(self._music.artists[artist]) for artist in followed]
+            fields = {"country": COUNTRIES[self._country[number]], "artist": artists}
+            yield {"type": "user", "user": Visitor(number, 0, 0).user, "fields": fields}
+
+    def arrive(self, time: float) -> Visitor:
+        number = int(np.searchsorted(self._activity, self._rng.random() * self._activity[-1]))
+        kept = np.exp(-abs(time - self._taste_at[number]) / _TASTE_MEMORY_S)
+        self._taste[number] = kept * self._taste[number] + np.sqrt(1 - kept**2) * self._genre_effects(1, 1.0)[0]
+        self._taste_at[number] = time
+        device = min(len(DEVICES) - 1, int(np.searchsorted(self._devices[number], self._rng.random())))
+        return Visitor(number, device, time)
+
+    def play_elsewhere(self, visitor: Visitor) -> dict[str, Any]:
+        """A play that no shelf led to, such as from a search."""
+        (item,) = self._pick(self._appeal(visitor, np.arange(len(self._music.ids))) * self._music.fame, 1)
+        self._played[visitor.number].add(item)
+        ids = self._music.ids
+        return {
+            "type": "interaction",
+            "action": "play",
+            "user": visitor.user,
+            "item": ids[item],
+            "time": visitor.time,
+        }
+
+    def browse(self, visitor: Visitor, shelf: list[str]) -> list[Play]:
+        """Goes along a shelf from the left, and may stop after each item."""
+        items, plays = np.array([self._music.number[item] for item in shelf], int), []
+        for item, appeal in zip(items.tolist(), self._appeal(visitor, items), strict=True):
+            played = self._rng.random() < appeal
+            if played:
+                delay = self._rng.exponential(_LATE_S if self._rng.random() < _LATE_SHARE else _PROMPT_S)
+                plays.append(Play(self._music.ids[item], delay))
+                self._played[visitor.number].add(item)
+            if self._rng.random() > (_NEXT_ITEM_AFTER_PLAY if played else _NEXT_ITEM):
+                break
+        return plays
+
+    def _appeal(self, visitor: Visitor, items: Any) -> Any:
+        """The chance that the visitor plays each item, once they look at it."""
+        music, number = self._music, visitor.number
+        evening = int(visitor.time % DAY_S >= 0.7 * DAY_S)
+        mood = self._by_device[visitor.device] + self._by_evening[evening] + self._local_taste[self._country[number]]
+        familiar, followed = np.zeros(len(music.ids)), np.zeros(len(music.artists))
+        familiar[list(self._played[number])] = followed[self._followed[number]] = 1
+        return expit(
+            _BASE_APPEAL
+            + (self._taste[number] + mood)[music.genre[items]]
+            + music.quality[items]
+            + self._kinds[number, visitor.device, music.kind[items]]
+            + self._likes_new[number] * np.exp(-abs(visitor.time - music.released[items]) / (90 * DAY_S))
+            + self._likes_familiar[number] * familiar[items]
+            + followed[music.artist[items]]
+        )
+
+    def _genre_effects(self, count: int, spread: float) -> Any:
+        """(count, genres). A genre shares the effects of those above it."""
+        own = self._rng.normal(size=(count, len(self._music.genres))) * np.where(self._music.parent < 0, 0.8, 0.6)
+        return spread * own @ self._music.within.T
+
+    def _pick(self, weights: Any, count: int) -> list[int]:
+        return np.argsort(self._rng.exponential(size=len(weights)) / weights)[:count].tolist()

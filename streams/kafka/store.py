@@ -1,0 +1,100 @@
+"""The journal and the checkpoints on Kafka. A checkpoint is one transaction, with one id for each shard."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from ..checkpoint import Checkpoint, Records, fold
+from .clients import SESSION_TIMEOUT_S, Sender, consumer, discard, send_all, started_producer, storing
+from .topics import Topics
+
+_STEP_DEADLINE_S = 3 * SESSION_TIMEOUT_S
+
+
+class KafkaStore:
+    """`rejoin` makes this worker join its group again, and returns when it has."""
+
+    def __init__(self, topics: Topics, sources: list[str], rejoin: Callable[[], Awaitable[None]]) -> None:
+        self.partitions = topics.settings.partitions
+        self.sources = sources
+        self._topics = topics
+        self._rejoin = rejoin
+        self._journal = Sender(topics)
+
+    async def append(self, messages: dict[int, bytes]) -> dict[int, int]:
+        async with self._journal.producer() as producer:
+            topic = self._topics["journal"]
+            sent = [await producer.send(topic, message, partition=shard) for shard, message in messages.items()]
+            return {record.partition: record.offset for record in await asyncio.gather(*sent)}
+
+    async def lease(self, shard: int) -> "_KafkaLease":
+        async with storing(_STEP_DEADLINE_S):
+            producer = await started_producer(self._topics, self._topics[f"shard-{shard}"])
+        try:
+            return _KafkaLease(self._topics, shard, producer, *await self._restore(shard))
+        except BaseException:
+            await discard(producer)
+            raise
+
+    async def _restore(self, shard: int) -> tuple[Records, int]:
+        """Reads by position, since compaction and transaction markers leave offsets that hold no record."""
+        reader, stored = consumer(self._topics, fetch_max_wait_ms=10), Records()
+        journal, *logs = (TopicPartition(self._topics[name], shard) for name in ("journal", "state", "tables"))
+        try:
+            async with storing(_STEP_DEADLINE_S):
+                await reader.start()
+                ends = await reader.end_offsets([journal, *logs])
+                reader.assign(logs)
+            for log in logs:
+                position = -1
+                while position < ends[log]:
+                    async with storing(_STEP_DEADLINE_S):
+                        before = position
+                        while (position := await reader.position(log)) == before:
+                            for record in (await reader.getmany(log, timeout_ms=20, max_records=4096)).get(log, ()):
+                                fold(stored, (record.key or b"").decode(), record.value)
+                    await asyncio.sleep(0)
+            return stored, ends[journal]
+        finally:
+            await discard(reader)
+
+    async def recover(self) -> None:
+        """Fencing goes to the last caller, so a worker must not take a shard back unless the group still agrees."""
+        await asyncio.sleep(0.5)
+        await self._rejoin()
+
+    async def close(self) -> None:
+        await self._journal.close()
+
+
+class _KafkaLease:
+    def __init__(
+        self, topics: Topics, shard: int, producer: AIOKafkaProducer, stored: Records, journal_end: int
+    ) -> None:
+        self.stored = stored
+        self.journal_end = journal_end
+        self._topics = topics
+        self._shard = shard
+        self._producer = producer
+
+    async def commit(self, checkpoint: Checkpoint) -> None:
+        producer, sent = self._producer, []
+        parts = {
+            "state": checkpoint.private.items(),
+            "tables": checkpoint.shared.items(),
+            "outcomes": checkpoint.outcomes,
+            "dead-letters": [(None, letter) for letter in checkpoint.dead_letters],
+        }
+        async with storing(_STEP_DEADLINE_S):
+            await producer.begin_transaction()
+            for name, records in parts.items():
+                if records:
+                    topic = self._topics[name]
+                    partition = self._shard % len(await producer.partitions_for(topic))
+                    sent += await send_all(producer, topic, partition, records)
+            await asyncio.gather(*sent)  # aiokafka would commit even after a failed send
+            await producer.commit_transaction()
+
+    async def release(self) -> None:
+        await discard(self._producer)

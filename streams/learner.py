@@ -1,0 +1,139 @@
+"""Runs the shards that this worker owns: restores each, feeds it its journal, and stores its checkpoints."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..models.model import Model
+from .checkpoint import IncompatibleStore, StoreError
+from .entries import decode_message
+from .shard import Shard
+from .store import Batch, Lease, Store
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_INTERVAL_S = 0.25
+_IDLE_CHECKPOINT_S = 60.0  # ticks alone move the offset, which lets the journal be trimmed
+_SLICE_S = 0.002
+
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+
+@dataclass
+class _Held:
+    shard: Shard
+    journal_end: int
+    committed: int
+    between_messages: asyncio.Lock = field(default_factory=asyncio.Lock)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    urgent: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Learner:
+    def __init__(self, model: Model, store: Store, spawn: Spawn) -> None:
+        self._model = model
+        self._store = store
+        self._spawn = spawn
+        self._held: dict[int, _Held] = {}
+        self._owners: dict[int, asyncio.Task[None]] = {}
+        self._stopping = False
+
+    @property
+    def caught_up(self) -> bool:
+        return all(self.shard(number) for number in self._owners)
+
+    def shard(self, number: int) -> Shard | None:
+        """The shard, if it is here and has applied all that the journal held when it was restored."""
+        held = self._held.get(number)
+        return held.shard if held and held.shard.progress.offset >= held.journal_end else None
+
+    def positions(self) -> dict[int, int]:
+        return {number: held.shard.progress.offset for number, held in self._held.items()}
+
+    def committed(self) -> dict[int, int]:
+        return {number: held.committed for number, held in self._held.items()}
+
+    def assign(self, numbers: set[int]) -> None:
+        """A shard that stays with this worker stays in memory."""
+        for number in self._owners.keys() - numbers:
+            self._held.pop(number, None)
+            self._owners.pop(number).cancel()
+        for number in numbers - self._owners.keys():
+            self._owners[number] = self._spawn(self._own(number))
+
+    async def learn(self, batch: Batch) -> None:
+        held = self._held.get(batch.partition)
+        if held is None or held.shard.progress.offset != batch.start:
+            return  # fetched for a shard that has since been discarded
+        shard, slice_end = held.shard, time.monotonic() + _SLICE_S
+        for message in batch.messages:
+            if message.offset < shard.progress.offset:
+                continue
+            if message.offset > shard.progress.offset:
+                lost = message.offset - shard.progress.offset
+                log.error("shard %d: %d journal messages expired before they were learned", batch.partition, lost)
+            async with held.between_messages:
+                for entry in decode_message(message.value or b""):
+                    shard.apply(entry)
+                    if time.monotonic() > slice_end:
+                        await asyncio.sleep(0)
+                        slice_end = time.monotonic() + _SLICE_S
+                shard.progress.offset = message.offset + 1
+            if shard.changed:
+                held.changed.set()
+            if shard.urgent:
+                held.urgent.set()
+
+    async def stop(self) -> None:
+        """Stores a last checkpoint of each shard, which spares its next owner some work."""
+        self._stopping = True
+        for number, owner in self._owners.items():
+            if held := self._held.get(number):
+                held.changed.set()
+                held.urgent.set()
+            else:
+                owner.cancel()
+        await asyncio.gather(*self._owners.values(), return_exceptions=True)
+
+    async def _own(self, number: int) -> None:
+        while not self._stopping:
+            try:
+                lease = await self._store.lease(number)
+                try:
+                    await self._hold(number, lease)
+                finally:
+                    await lease.release()
+            except StoreError as error:
+                log.warning("shard %d will be restored from its last checkpoint: %s", number, error)
+                if not self._stopping:
+                    await self._store.recover()
+
+    async def _hold(self, number: int, lease: Lease) -> None:
+        shard = Shard(self._model, self._store.partitions, lease.stored, self._store.sources)
+        if shard.progress.offset > lease.journal_end:
+            raise IncompatibleStore(f"the journal of shard {number} ends before its checkpoint: was it deleted?")
+        held = self._held[number] = _Held(shard, lease.journal_end, shard.progress.offset)
+        try:
+            while not self._stopping:
+                await _at_most(held.changed, _IDLE_CHECKPOINT_S)
+                await _at_most(held.urgent, CHECKPOINT_INTERVAL_S)
+                async with held.between_messages:
+                    held.changed.clear()
+                    held.urgent.clear()
+                    checkpoint = shard.checkpoint() if shard.progress.offset > held.committed else None
+                if checkpoint:
+                    await lease.commit(checkpoint)
+                    held.committed = checkpoint.offset
+        finally:
+            if self._held.get(number) is held:
+                del self._held[number]
+
+
+async def _at_most(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,33 @@
+"""Passes a request to the worker that owns its user: one hop, with a deadline."""
+
+import aiohttp
+
+from ..schemas.errors import InvalidInput
+
+FORWARDED = "Shelfwise-Forwarded"
+_DEADLINE = aiohttp.ClientTimeout(total=0.5)
+
+
+class Peers:
+    def __init__(self, token: str | None) -> None:
+        headers = {FORWARDED: "1", "Content-Type": "application/json"}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        self.owners: dict[int, str] = {}
+        """The address of the worker that owns each shard, unless it is this one."""
+        self._session = aiohttp.ClientSession(headers=headers, timeout=_DEADLINE)
+
+    async def ask(self, shard: int, kind: str, request: bytes) -> bytes | None:
+        """The owner's answer, or None if it is away."""
+        if (owner := self.owners.get(shard)) is None:
+            return None
+        try:
+            async with self._session.post(f"{owner}/v1/{kind}", data=request, allow_redirects=False) as response:
+                if response.status == 400:
+                    raise InvalidInput((await response.json())["error"])
+                return await response.read() if response.status == 200 else None
+        except (aiohttp.ClientError, TimeoutError):
+            return None
+
+    async def close(self) -> None:
+        await self._session.close()

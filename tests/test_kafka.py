@@ -1,0 +1,133 @@
+"""What only happens on Kafka: input topics, request topics, and several workers."""
+
+import json
+import random
+import time
+
+import pytest
+from harness import ROOT, eventually, run_command
+from kafka.admin import KafkaAdminClient
+from shelfwise.offline.formats.reader import Log, Problems
+from shop import CONFIG, action, balanced, ids, item, listed, records
+
+TOPICS = {"item": "items", "user": "users", "impression": "impressions", "interaction": "interactions"}
+SHELF = ["jazz0", "rock0", "folk0", "soul0"]
+
+
+def produce(service, events, **options):
+    """As a plain producer would: no keys."""
+    producer = service.producer(**options)
+    for event in events:
+        raw = event if isinstance(event, bytes) else json.dumps(event).encode()
+        producer.send(service.topic(TOPICS[json.loads(raw)["type"]]), raw)
+    producer.flush()
+    producer.close()
+
+
+def stats_once_received(worker, count):
+    eventually(lambda: worker.stats()["ledger"]["received"] >= count, 120)
+    time.sleep(0.6)  # anything counted twice would show by now
+    return worker.stats()
+
+
+def test_ranklens_through_kafka_ends_like_embedded_mode_and_a_request_is_answered(on_kafka, embedded, public_data):
+    log, config = public_data("ranklens/events.jsonl.gz"), (ROOT / "examples/ranklens/shelfwise.toml").read_text()
+    alone, worker = embedded.worker(config).ready(), on_kafka.worker(config).ready()
+    run_command("import", log, "--format", "metarank", "--url", alone.url)
+    produce(on_kafka, [line.raw for line in Log([log], "metarank").read(["films"], Problems())])
+
+    stats = stats_once_received(worker, 43_045)
+    assert stats == alone.stats()
+    assert stats["templates"] == {"films": {"impressions": 7123 * 24, "reward": 33_410}}
+    assert stats["ledger"]["applied"] == stats["ledger"]["received"] == 43_045
+
+    producer = on_kafka.producer()
+    request = {"type": "rank", "id": "r1", "template": "films", "user": "u", "candidates": ["3", "4"]}
+    producer.send(on_kafka.topic("requests"), json.dumps(request).encode()).get(10)
+    producer.close()
+    ((key, shelf),) = on_kafka.read("responses", 1)
+    assert (key, shelf["id"], shelf["logged"]) == (b"r1", "r1", True)
+    assert {one["title"] for one in shelf["items"]} == {"Grumpier Old Men", "Waiting to Exhale"}
+
+
+def test_bad_records_go_to_the_dead_letters_and_bad_requests_get_errors(on_kafka):
+    worker = on_kafka.worker(CONFIG).ready()
+    producer = on_kafka.producer()
+    for value in (None, b"{broken", json.dumps(action("play", "a")).encode()):
+        producer.send(on_kafka.topic("interactions"), value, key=b"k")
+    for request in (b"{broken", b'{"id": 7, "type": "rank", "template": "hom"}', b'{"id": "x", "type": "rnk"}'):
+        producer.send(on_kafka.topic("requests"), request)
+    producer.flush()
+    producer.close()
+
+    assert sorted(letter["event"] for _, letter in on_kafka.read("dead-letters", 2)) == ["", "{broken"]
+    ledger = stats_once_received(worker, 3)["ledger"]
+    assert (ledger["applied"], ledger["rejected"]) == (1, 2)
+    responses = dict(on_kafka.read("responses", 3))
+    assert responses[b"7"] == {"id": 7, "error": "unknown template 'hom'; did you mean 'home'?"}
+    assert "did you mean 'rank'" in responses[b"x"]["error"]
+    assert "malformed" in responses[None]["error"]
+
+
+def test_events_with_no_ids_count_once_though_workers_are_killed_while_they_drain(on_kafka):
+    first, second = on_kafka.worker(CONFIG), on_kafka.worker(CONFIG)
+    first.ready(), second.ready()
+    events, rng = [], random.Random(3)
+    for number in range(6000):
+        user = f"u{number % 500}"
+        events += [listed(number, SHELF, user), action("play", "jazz0", number, user), action("click", "a", user=user)]
+    rng.shuffle(events)
+    produce(on_kafka, events[:9000], compression_type="gzip")
+    first.kill()
+    produce(on_kafka, events[9000:])
+    eventually(lambda: second.stats()["ledger"]["received"] > 14_000, 60, pause=0.005)
+    second.kill()
+
+    stats = stats_once_received(first.start().ready(), len(events))
+    assert stats["templates"]["search"] == {"impressions": 24_000, "reward": 6000}
+    assert stats["ledger"]["applied"] == stats["ledger"]["received"] == len(events)
+
+
+def test_two_workers_share_what_they_learn_and_either_answers_for_any_user(on_kafka):
+    config = CONFIG.replace('sources = ["request"]', 'sources = ["request"]\nexplore = 0')
+    first = on_kafka.worker(config).ready()
+    first.publish(records())
+    second = on_kafka.worker(config).ready()
+    first.ready()
+    users = [f"u{number}" for number in range(16)]
+    first.publish([action("play", SHELF[number % 4], user=user, count=20) for number, user in enumerate(users)])
+    second.publish([listed(1, SHELF, "bob"), action("play", "rock0", 1, "bob"), action("delete", "jazz1", user="u0")])
+
+    eventually(lambda: first.stats() == second.stats(), 2)
+    assert first.weights("search") == pytest.approx(second.weights("search"))
+    for worker in (first, second):
+        for number, user in list(enumerate(users))[1:]:
+            shelf = worker.rank("search", user=user, candidates=["jazz2", "rock2", "folk2", "soul2"])
+            assert (ids(shelf)[0][:4], shelf["degraded"]) == (SHELF[number % 4][:4], False)
+
+    second.kill()
+    shelves = [first.rank("search", user=user, candidates=["jazz1", "rock1"]) for user in users]
+    assert {shelf["degraded"] for shelf in shelves} == {True, False}
+    assert ids(shelves[0]) == ["rock1"]
+    assert balanced(first.stats()["ledger"])
+
+
+def test_an_input_topic_that_is_made_anew_is_read_from_its_start(on_kafka):
+    worker = on_kafka.worker(CONFIG, partitions=1).ready()
+    produce(on_kafka, [item(number) for number in range(5)])
+    stats_once_received(worker, 5)
+    worker.stop()
+    admin = KafkaAdminClient(bootstrap_servers=on_kafka.broker.address)
+    admin.delete_topics([on_kafka.topic("items")])
+    eventually(lambda: on_kafka.topic("items") not in admin.list_topics())
+    admin.close()
+    worker.start().ready()
+    produce(on_kafka, [item("new")])
+    assert stats_once_received(worker, 6)["ledger"]["applied"] == 6
+
+
+def test_the_number_of_partitions_cannot_change(on_kafka):
+    on_kafka.worker(CONFIG, partitions=2).ready().stop()
+    other = on_kafka.worker(CONFIG, partitions=3)
+    assert other.process.wait(30) == 1
+    assert "set it to 2" in other.log.read_text()
