@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .keys import keys_of, qualified
 from .records import Record
 
 HOURS_PER_PART = 4
+_CACHED_SITUATIONS = 4096
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEKDAY_NUMBERS = {name: day for day, full in enumerate(_WEEKDAYS) for name in (full, full[:3], str(day))}
 _CROSSED: tuple[FieldType, ...] = ("category", "number")
@@ -63,6 +65,8 @@ class SituationReader:
     def __init__(self, config: Config) -> None:
         self._crossed = crossed_facets(config)
         self._numeric = facets(config, "number")
+        self._context_fields = [name for name, kind in config.context_fields.items() if kind in _CROSSED]
+        self._situation = lru_cache(_CACHED_SITUATIONS)(self._work_out)
         self._user_fields: dict[str, FieldType] = {
             name: kind for name, kind in config.user_fields.items() if kind in _CROSSED
         }
@@ -70,21 +74,22 @@ class SituationReader:
     def read(self, context: Mapping[str, Any], profile: Record | None, time: float) -> Situation:
         """`context` comes from `parse_context`. The clock is UTC unless the context gives its own."""
         hours = int(time // 3600)
-        known = {
-            **context,
-            "hour": [str(context.get("hour", hours % 24) // HOURS_PER_PART)],
-            "weekday": [str(context.get("weekday", (hours // 24 + 3) % 7))],  # 1970 began on a Thursday
-        }
-        if profile is not None:
-            known |= {f"user.{name}": profile.parsed(name, kind) for name, kind in self._user_fields.items()}
+        values = [context.get(name) for name in self._context_fields]
+        values += [profile and profile.parsed(name, kind) for name, kind in self._user_fields.items()]
+        return self._situation(
+            context.get("hour", hours % 24) // HOURS_PER_PART,
+            context.get("weekday", (hours // 24 + 3) % 7),  # 1970 began on a Thursday
+            *[tuple(value[: limits.CONTEXT_VALUES_PER_FIELD]) if type(value) is list else value for value in values],
+        )
+
+    def _work_out(self, part_of_day: int, weekday: int, *values: Any) -> Situation:
+        known = dict(zip(self._crossed, (*values, (str(part_of_day),), (str(weekday),)), strict=True))
         names, indices = [], []
-        for index, facet in enumerate(self._crossed):
-            value = known.get(facet)
+        for index, (facet, value) in enumerate(known.items()):
             labels = [str(round(3 * _level(value)))] if isinstance(value, float) else value or ()
-            for label in labels[: limits.CONTEXT_VALUES_PER_FIELD]:
-                names.append(qualified(facet, label))
-                indices.append(index)
-        numbers = [_level(known.get(facet)) for facet in self._numeric]
+            names += [qualified(facet, label) for label in labels]
+            indices += [index] * len(labels)
+        numbers = [_level(known[facet]) for facet in self._numeric]
         return Situation(keys_of(names), np.array(indices, np.int32), np.array(numbers))
 
 

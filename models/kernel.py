@@ -45,4 +45,4 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A function that only kernels call."""
-    return cast(F, numba.njit(error_model="numpy")(function))
+    return cast(F, numba.njit(error_model="numpy", forceinline=True)(function))

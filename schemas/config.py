@@ -166,6 +166,8 @@ def _check(config: Config) -> None:
         raise InvalidInput("[item_fields] kind: every item's `kind` is a category; choose another name")
     for name in config.context_fields.keys() & set(CLOCK_FIELDS):
         raise InvalidInput(f"[context_fields] {name} is always there; remove this line")
+    for name in (name for name in config.context_fields if name.startswith("user.")):
+        raise InvalidInput(f"[context_fields] {name}: names that start with `user.` stand for [user_fields]")
     if config.learning.half_life_s < 60:
         raise InvalidInput('[learning] half_life must be at least "1m"')
     for name, template in config.templates.items():

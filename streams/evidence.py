@@ -95,7 +95,7 @@ class Evidence:
             catalogue.items.find(keys),
             _joined((one.situation for one in decisions), np.uint64),
             np.stack([edges[owners], edges[owners + 1]], axis=1),
-            np.ascontiguousarray(change[:, :2]),
+            change,
         )
         return [(ITEMS, keys, change), (CELLS, *cells)]
 

@@ -52,7 +52,7 @@ class Join:
 
     def served(self, decision: Decision, at: float) -> None:
         if decision.id not in self._open.by_id:
-            self._start(decision, self._waiting.take(decision.id), at)
+            self._catch_up(self._start(decision, at), self._waiting.take(decision.id))
 
     def listed(self, event: Listed, at: float) -> None:
         opened = self._open.by_id.get(event.decision)
@@ -62,10 +62,13 @@ class Join:
                 return
             self._model.config.template(event.template)
             early = self._waiting.take(event.decision)
-            opened = self._start(self._describe(event, early), early, at)
-        elif opened.decision.items != event.ranked:
+            opened = self._start(self._describe(event, early), at)
+            self._impression(opened, event)
+            self._catch_up(opened, early)
+        elif opened.decision.items == event.ranked:
+            self._impression(opened, event)
+        else:
             raise InvalidInput(f"this `decision` id already names another list: {shown(opened.decision.items)}")
-        self._impression(opened, event)
 
     def seen(self, event: Seen, at: float) -> None:
         if opened := self._open.by_id.get(event.decision):
@@ -116,21 +119,22 @@ class Join:
         features = model.features(visit, event.template, keys, model.catalogue.items.find(keys))
         return model.decision(event.decision, event.user, event.template, visit, event.ranked, keys, features)
 
-    def _start(self, decision: Decision, early: list[Feedback], at: float) -> OpenDecision:
+    def _start(self, decision: Decision, at: float) -> OpenDecision:
         window, count = (
             self._windows.get(decision.template) or Template().reward_window_s,
             len(decision.items),
         )
         bucket = self._evidence.bucket(decision.time, at)
         slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [])
-        opened = self._open.open(decision, slots)
+        return self._open.open(decision, slots)
+
+    def _catch_up(self, opened: OpenDecision, early: list[Feedback]) -> None:
         self._ledger.waiting -= len(early)
         for event in early:
             if isinstance(event, Seen):
                 self._impression(opened, event)
             elif self._interaction(opened, event, item := key_of(event.item)) and event.user is None:
-                self._users.acted(decision.user, event, item)
-        return opened
+                self._users.acted(opened.decision.user, event, item)
 
     def _unmatched(self, decision: str, event: Feedback, at: float) -> bool:
         """Returns whether the event is news."""

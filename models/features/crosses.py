@@ -19,6 +19,7 @@ from .base import Feature, Query, bounded
 _RAREST_SHARE = 1 / 256
 """A value that fewer items hold gets no cells: it would fill them too slowly to pay for them."""
 _VALUES_PER_ITEM = 32
+_FIRST_CELLS = 512
 
 
 class Crosses:
@@ -63,7 +64,7 @@ class Crosses:
         ranges: IntTable,
         change: FloatTable,
     ) -> tuple[Keys, FloatTable]:
-        """Spreads each slot's `change` (slots, 2) in EXPOSURE and REWARD over the cells it belongs to.
+        """Spreads each slot's `change` in EXPOSURE and REWARD over the cells it belongs to.
 
         `ranges` (slots, 2) gives the start and end of each slot's keys in `situations`.
         """
@@ -119,7 +120,7 @@ def _fill(
     usual = np.empty(len(situation))
     in_facet = np.zeros(columns.shape[1])
     for held in range(len(situation)):
-        usual[held] = mean + _excess(slots, sums, mix(situation[held], template), mean, strength)
+        usual[held] = mean + _excess(slots, sums, mix(template, situation[held]), mean, strength)
         in_facet[1 + facets[held]] += 1
 
     most = 0
@@ -166,25 +167,29 @@ def _cells(
     value_keys: Keys,
     fewest: float,
 ) -> tuple[Keys, FloatTable]:
-    most = 0
+    slots, keys, sums, used = (
+        empty_slots(_FIRST_CELLS),
+        np.empty(_FIRST_CELLS, np.uint64),
+        np.zeros((_FIRST_CELLS, 2)),
+        1,
+    )
+    values = np.empty(_VALUES_PER_ITEM, np.int32)
     for index, row in enumerate(rows):
-        most += (1 + min(spans[row, COUNT], _VALUES_PER_ITEM)) * (1 + ranges[index, 1] - ranges[index, 0])
-    keys, owners = np.empty(most, np.uint64), np.empty(most, np.int32)
-    values, used = np.empty(_VALUES_PER_ITEM, np.int32), 0
-    for index, row in enumerate(rows):
-        situation, before = situations[ranges[index, 0] : ranges[index, 1]], used
-        for held in situation:
-            keys[used] = mix(held, template)
-            used += 1
-        for value in values[: _crossed_values(values, row, categories, spans, arena, value_of, fewest)]:
-            cell = keys[used] = mix(template, value_keys[value])
-            used += 1
-            for held in situation:
-                keys[used] = mix(cell, held)
-                used += 1
-        owners[before:used] = index
-    spread_out = np.empty((used, change.shape[1]))
-    for cell in range(used):
-        for column in range(change.shape[1]):
-            spread_out[cell, column] = change[owners[cell], column]
-    return keys[:used], spread_out
+        start, end = ranges[index, 0], ranges[index, 1]
+        count = _crossed_values(values, row, categories, spans, arena, value_of, fewest)
+        while used + (1 + count) * (1 + end - start) > len(keys):
+            keys, sums = np.concatenate((keys, keys)), np.concatenate((sums, np.zeros_like(sums)))
+            slots = empty_slots(len(keys))
+            for known in range(1, used):
+                claim(slots, keys[known], known)
+        # Value -1 stands for any item, and situation `start - 1` for any situation.
+        for value in range(-1, count):
+            cell = template if value < 0 else mix(template, value_keys[values[value]])
+            for held in range(start - (value >= 0), end):
+                key = cell if held < start else mix(cell, situations[held])
+                at = claim(slots, key, used)
+                keys[at] = key
+                used += at == used
+                sums[at, EXPOSURE] += change[index, EXPOSURE]
+                sums[at, REWARD] += change[index, REWARD]
+    return keys[1:used], sums[1:used]

@@ -22,9 +22,9 @@ class Popularity:
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
         counts, catalogue = query.statistics.counts[ITEMS], query.catalogue
-        typical = counts.totals / catalogue.items.size
         rate = query.statistics.overall_rate()
-        _fill(out, first, query.rows, counts.sums.data, typical, catalogue.created.data, query.visit.time, *rate)
+        age = catalogue.created.data, query.visit.time
+        _fill(out, first, query.rows, counts.sums.data, counts.totals, catalogue.items.size, *age, *rate)
 
 
 @kernel
@@ -33,7 +33,8 @@ def _fill(
     first: int,
     rows: Rows,
     sums: FloatTable,
-    typical: Floats,
+    totals: Floats,
+    items: int,
     created: Floats,
     now: float,
     mean: float,
@@ -45,7 +46,7 @@ def _fill(
         out[index, first] = 1
         out[index, first + 1] = bounded((sums[row, REWARD] - mean * exposure) / (exposure + strength) / spread)
         for offset, column in ((2, POPULARITY), (3, TREND)):
-            relative = max(0.0, sums[row, column]) / (typical[column] + 0.25)
-            out[index, first + offset] = bounded(math.log(1 + relative) / 3)
+            relative = max(0.0, sums[row, column]) / (totals[column] / items + 0.25)
+            out[index, first + offset] = bounded(math.log(1 + relative) / 3) if relative else 0
         out[index, first + 4] = strength / (exposure + strength)
         out[index, first + 5] = _NEW_FOR_S / (_NEW_FOR_S + max(0.0, now - created[row])) if created[row] else 1

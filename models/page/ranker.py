@@ -55,7 +55,7 @@ class Ranker:
 
         features = model.features(visit, request.template, keys, rows)
         scores = features @ model.statistics.posterior(request.template).draw(self._rng).astype(np.float32)
-        order = np.argsort(-scores, kind="stable")
+        order = (-scores).argsort()
         exploration = self._explore(order, size) if self._random.random() < template.explore else None
         order = order[:size]
 
