@@ -10,19 +10,19 @@ from typing import Annotated
 import uvloop
 from cyclopts import Parameter, validators
 
-from ..schemas.config import load_config
+from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
-from .output import DEFAULT_PORT, Json, report
+from .output import DEFAULT_PORT, Json, Seed, report
 from .service import start_logging, stop_signal
 
-_BAR_WIDTH = 50
+_BAR_WIDTH = 30
 
 
 def demo(
     *,
     port: int | None = None,
     rounds: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Run a generated music service with simulated listeners, and watch their click rate rise.
@@ -36,10 +36,11 @@ def demo(
     seed
         For the catalogue and the listeners.
     """
-    print("Starting. The first start compiles some code, which takes a few seconds more.", file=sys.stderr)
+    print("Starting. The first start compiles some code, which takes about a minute.", file=sys.stderr)
     from ..client.http import HttpClient
     from ..models.model import Model
-    from ..offline.simulator.demo import CONFIG, Demo, Round
+    from ..offline.simulator.demo import Demo, Round
+    from ..offline.simulator.listeners import CONFIG
     from ..streams.embedded import embedded_worker
     from ..web.access import Access
     from ..web.server import listen, serving, until_failure, url_of
@@ -57,8 +58,10 @@ def demo(
         if json:
             report(result, as_json=True)
         else:
-            bar = "#" * round(_BAR_WIDTH * result.click_rate)
-            print(f"{result.shelves:8}  {result.random_click_rate:6.1%}  {result.click_rate:9.1%}  {bar}")
+            bar, top = "#" * round(_BAR_WIDTH * result.click_rate), "".join(result.last_page[:1])
+            print(
+                f"{result.pages:8}  {result.random_click_rate:6.1%}  {result.click_rate:9.1%}  {bar:{_BAR_WIDTH}}{top}"
+            )
         sys.stdout.flush()
 
     async def run(folder: Path) -> None:
@@ -67,8 +70,8 @@ def demo(
             await until_failure(worker, stop_signal(), asyncio.create_task(Demo(client, seed).run(rounds, show)))
 
     if not json:
-        print(f"Shelfwise is at {url}. Try: curl {url}/v1/stats")
-        print("The click rate of simulated listeners (shelves with a play), from a cold start:\n")
-        print(" shelves  random  Shelfwise")
+        print(f'Shelfwise is at {url}. Try: curl {url}/v1/page -d \'{{"user": "listener-1"}}\'')
+        print("The click rate of simulated listeners (pages with a play), from a cold start:\n")
+        print(f"   pages  random  Shelfwise  {'':{_BAR_WIDTH}}top shelf of the last page")
     with tempfile.TemporaryDirectory(prefix="shelfwise-demo-") as folder:
         uvloop.run(run(Path(folder)))

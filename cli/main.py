@@ -9,7 +9,7 @@ from ..client.http import ServiceError
 from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
-from . import demo, files, service
+from . import demo, files, service, simulate
 
 app = App(
     name="shelfwise",
@@ -21,6 +21,8 @@ app.command(service.serve)
 app.command(service.broker)
 app.command(files.import_files, name="import")
 app.command(files.replay)
+app.command(files.train)
+app.command(simulate.simulate)
 
 
 def main() -> None:

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 from rich.console import Console
 from rich.progress import Progress
 
 Json = Annotated[bool, Parameter(negative="", help="Print the report as JSON.")]
 ConfigFile = Annotated[Path, Parameter(help="The configuration.")]
+Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**31))]
 
 DEFAULT_CONFIG = Path("shelfwise.toml")
 DEFAULT_PORT = 8080

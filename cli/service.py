@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvloop
 
-from ..schemas.config import load_config
+from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
 from .output import DEFAULT_CONFIG, DEFAULT_PORT, ConfigFile
 

@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 import aiohttp
 import msgspec
 
-from ..schemas.answers import Receipt, Shelf, Stats
-from ..schemas.requests import RankRequest
+from ..schemas.answers import Receipt, Shelf, Shelves, Stats
+from ..schemas.requests import PageRequest, RankRequest
 
 T = TypeVar("T")
 
@@ -45,6 +45,9 @@ class HttpClient:
 
     async def rank(self, request: RankRequest) -> Shelf:
         return await self._call("POST", "/v1/rank", Shelf, msgspec.json.encode(request))
+
+    async def page(self, request: PageRequest) -> list[Shelf]:
+        return (await self._call("POST", "/v1/page", Shelves, msgspec.json.encode(request))).shelves
 
     async def stats(self) -> Stats:
         return await self._call("GET", "/v1/stats", Stats)

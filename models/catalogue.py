@@ -2,84 +2,109 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..schemas.config import Config
-from .kernel import FloatTable, Rows
-from .keys import KeyTable, grown, keys_of, qualified
+from ..schemas.config import ALS_FIELD, ITEM_SEED, Config
+from .kernel import Bytes, FloatTable, ItemArrays, Rows, kernel
+from .keys import UNKNOWN, KeyTable, grown, keys_of
 from .records import Record, decode_record
+from .taxonomy import HOLDERS, Taxonomy, folded
 
 log = logging.getLogger(__name__)
 
 DEFAULT_KIND = "item"
 ABSENT, AVAILABLE, HIDDEN = 0, 1, 2
 START, COUNT, ROOM = 0, 1, 2
-FIELD, HOLDERS = 0, 1
 YEAR_S = 365.25 * 86_400
+ALS_RUN = "als_run"
+"""Vectors of different training runs cannot be compared, so only those with the highest run number count."""
 
 
 class Catalogue:
     """
-    items     item key -> row; also holds items that were counted but never described
-    values    key of a category value or a word -> row
-    spans     (items, 3)   START and COUNT of the item's values in `arena`, and the ROOM there
-    arena     value rows, grouped by item and, within an item, by field
-    value_of  (values, 2)  the value's FIELD, an index into `label_fields`, and how many items hold it
-    numbers   (items, len(number_fields))  NaN where missing; a date is Unix seconds
-    levels    the same on the scale of features: a signed logarithm, or years since 1970
-    vectors   for each vector field, (items, longest vector) of unit length
+    items      item key -> row; also holds items that were counted but never described
+    spans      (items, 3)  START and COUNT of the item's values in `arena`, and the ROOM there
+    arena      rows of the taxonomy, grouped by item and, within an item, by field
+    inherited  beside `arena`: whether the item holds the value only through one below it
+    numbers    (items, len(number_fields))  NaN where missing; a date is Unix seconds
+    levels     the same on the scale of features: a signed logarithm, or years since 1970
+    vectors    for each vector field, (items, longest vector) of unit length
     """
 
     def __init__(self, config: Config) -> None:
-        self._declared = config.item_fields
-        self.label_fields = config.label_fields
+        self._declared = config.item_types
         self.number_fields = config.item_fields_of("number", "date")
+        self.taxonomy = Taxonomy(config.label_fields)
         self.items = KeyTable()
-        self.values = KeyTable()
         self.status = self.items.column(np.uint8)
         self.created = self.items.column(np.float64)
         self.spans = self.items.column(np.int32, 3)
         self.numbers = self.items.column(np.float64, len(self.number_fields), blank=np.nan)
         self.levels = self.items.column(np.float64, len(self.number_fields), blank=np.nan)
         self.vectors = {name: self.items.column(np.float32, 0) for name in config.item_fields_of("vector")}
+        self.als_run = 0.0
         self.cards = self.items.column(object, blank=None)  # (id, kind, title)
-        self._stored = self.items.column(object, blank=None)
-        self.value_of = self.values.column(np.int32, 2)
+        self.stored = self.items.column(object, blank=None)
         self.arena: Rows = np.zeros(1024, np.int32)
+        self.inherited: Bytes = np.zeros(1024, np.uint8)
         self._arena_used = 0
         self._is_date = np.array([self._declared[name] == "date" for name in self.number_fields], bool)
         self._level_sums = np.zeros((3, len(self.number_fields)))
         self.level_scale: FloatTable = self._scale()
+        self._finds_titles = any(template.like == ITEM_SEED for template in config.templates.values())
+        self._titles = KeyTable()
+        self._titled = self._titles.column(np.int32)
         self.size = 0
-        self.version = 0
+
+    def arrays(self) -> ItemArrays:
+        labels = self.spans.data, self.arena, self.inherited, self.taxonomy.value_of.data
+        return self.items.keys, self.status.data, *labels, self.numbers.data
 
     def record(self, row: int) -> Record | None:
-        stored = self._stored.data[row]
+        stored = self.stored.data[row]
         return None if stored is None else decode_record(stored)
 
-    def put(self, stored: Sequence[bytes]) -> None:
-        """Adds or replaces items, given as encoded records of distinct items."""
+    def title(self, row: int) -> str:
+        name, _, title = self.cards.data[row]
+        return title or name
+
+    def find(self, name: str) -> int:
+        """The item with this id or, in any case, this title."""
+        row = int(self.items.find(keys_of([name]))[0])
+        if self.cards.data[row] is None:
+            row = int(self._titled.data[self._titles.find(keys_of([folded(name)]))[0]])
+            return row if row and folded(self.title(row)) == folded(name) else UNKNOWN
+        return row
+
+    def holding(self, values: Sequence[int]) -> Rows:
+        """The items that hold any of these values. It reads the whole catalogue, unless there are none."""
+        wanted = np.zeros(self.taxonomy.values.size, np.uint8)
+        wanted[values] = self.taxonomy.value_of.data[values, HOLDERS] > 0
+        return _holding(self.arrays(), self.items.size if wanted.any() else 0, wanted)
+
+    def put(self, stored: Sequence[bytes], before: Callable[[Rows], None]) -> Rows:
+        """Adds or replaces items, given as encoded records of distinct items. `before` sees their rows unchanged."""
         records = [decode_record(one) for one in stored]
         rows = self.items.intern(keys_of([record.id for record in records]))
         kept = [index for index, record in enumerate(records) if self._owns_row(record, int(rows[index]))]
         records, rows = [records[index] for index in kept], rows[kept]
+        before(rows)
         for index, row, record in zip(kept, rows.tolist(), records, strict=True):
-            self._stored.data[row] = stored[index]
-            self.cards.data[row] = (
-                record.id,
-                record.attribute("kind") or DEFAULT_KIND,
-                record.attribute("title"),
-            )
+            self.stored.data[row] = stored[index]
+            self.cards.data[row] = (record.id, record.attribute("kind") or DEFAULT_KIND, record.attribute("title"))
         self.size += int(np.count_nonzero(self.status.data[rows] == ABSENT))
         self.status.data[rows] = [HIDDEN if record.attribute("hidden") else AVAILABLE for record in records]
         self.created.data[rows] = [record.created for record in records]
         self._put_labels(rows, records)
         self._put_numbers(rows, records)
         self._put_vectors(rows, records)
-        self.version += 1
+        if self._finds_titles:
+            titles = self._titles.intern(keys_of([folded(self.title(row)).replace("\0", "") for row in rows]))
+            self._titled.data[titles] = rows
+        return rows
 
     def _owns_row(self, record: Record, row: int) -> bool:
         card = self.cards.data[row]
@@ -93,27 +118,39 @@ class Catalogue:
         return record.parsed(field, self._declared[field]) or []
 
     def _put_labels(self, rows: Rows, records: list[Record]) -> None:
-        names, fields, counts = [], [], []
+        labels, fields, sizes = [], [], []
         for record in records:
-            before = len(names)
-            for index, field in enumerate(self.label_fields):
-                labels = self._labels(record, field)
-                names += [qualified(field, label) for label in labels]
-                fields += [index] * len(labels)
-            counts.append(len(names) - before)
-        values = self.values.intern(keys_of(names))
-        spans, value_of = self.spans.data, self.value_of.data
-        value_of[values, FIELD] = fields
-        np.subtract.at(value_of[:, HOLDERS], self.arena[self._places(rows)], 1)
-        np.add.at(value_of[:, HOLDERS], values, 1)
-        spans[rows, COUNT] = counts
+            for index, field in enumerate(self.taxonomy.fields):
+                found = self._labels(record, field)
+                labels += found
+                fields += [index] * len(found)
+                sizes.append(len(found))
+        values, inherited = self.taxonomy.intern(fields, labels), 0
+        if self.taxonomy.has_parents:
+            values, inherited, sizes = self._with_ancestors(values.tolist(), sizes)
+        spans, holders = self.spans.data, self.taxonomy.value_of.data[:, HOLDERS]
+        np.subtract.at(holders, self.arena[self._places(rows)], 1)
+        np.add.at(holders, values, 1)
+        spans[rows, COUNT] = np.reshape(sizes, (len(rows), len(self.taxonomy.fields))).sum(axis=1)
         moving = rows[spans[rows, COUNT] > spans[rows, ROOM]]
         room = spans[moving, COUNT]
         spans[moving, ROOM], spans[moving, START] = room, self._arena_used + np.cumsum(room) - room
         self._arena_used += int(room.sum())
         if self._arena_used > len(self.arena):
-            self.arena = grown(self.arena, 2 * self._arena_used)
-        self.arena[self._places(rows)] = values
+            self.arena, self.inherited = (grown(one, 2 * self._arena_used) for one in (self.arena, self.inherited))
+        places = self._places(rows)
+        self.arena[places], self.inherited[places] = values, inherited
+
+    def _with_ancestors(self, own: list[int], sizes: list[int]) -> tuple[Rows, list[bool], list[int]]:
+        """`sizes` cuts `own` into the values of one field of one item."""
+        values, inherited, new_sizes, start = [], [], [], 0
+        for size in sizes:
+            group, start = own[start : start + size], start + size
+            whole = dict.fromkeys([*group, *(above for value in group for above in self.taxonomy.lineage(value))])
+            values += whole
+            inherited += [False] * size + [True] * (len(whole) - size)
+            new_sizes.append(len(whole))
+        return np.array(values, np.int32), inherited, new_sizes
 
     def _places(self, rows: Rows) -> Any:
         """The positions in `arena` of these items' values, item after item."""
@@ -123,8 +160,7 @@ class Catalogue:
     def _put_numbers(self, rows: Rows, records: list[Record]) -> None:
         parsed = [[record.parsed(name, self._declared[name]) for name in self.number_fields] for record in records]
         numbers = np.array(parsed, np.float64).reshape(len(rows), len(self.number_fields))
-        # A signed logarithm tames prices and counts, and is nearly linear for years and ratings.
-        levels = np.where(self._is_date, numbers / YEAR_S, np.sign(numbers) * np.log1p(np.abs(numbers)))
+        levels = level_of(numbers, self._is_date)
         self._level_sums += _power_sums(levels) - _power_sums(self.levels.data[rows])
         self.numbers.data[rows], self.levels.data[rows] = numbers, levels
         self.level_scale = self._scale()
@@ -139,14 +175,43 @@ class Catalogue:
     def _put_vectors(self, rows: Rows, records: list[Record]) -> None:
         for name, column in self.vectors.items():
             vectors = [record.parsed(name, "vector") or [] for record in records]
+            if name == ALS_FIELD and any(vectors):
+                runs = [record.parsed(ALS_RUN, "number") or 0.0 for record in records]
+                if max(runs) > self.als_run:
+                    self.als_run, column.data = max(runs), np.zeros((len(column.data), 0), np.float32)
+                vectors = [vector if run == self.als_run else [] for vector, run in zip(vectors, runs, strict=True)]
             if (missing := max(map(len, vectors), default=0) - column.data.shape[1]) > 0:
                 column.data = np.pad(column.data, ((0, 0), (0, missing)))
-            column.data[rows] = 0
-            for row, vector in zip(rows, vectors, strict=True):
-                column.data[row, : len(vector)] = np.divide(vector, math.hypot(*vector) or 1)
+            if column.data.shape[1]:
+                column.data[rows] = [unit_vector(vector, column.data.shape[1]) for vector in vectors]
+
+
+def unit_vector(vector: list[float], length: int) -> Any:
+    """Cut or padded to `length`. An empty vector gives zeros."""
+    unit, vector = np.zeros(length, np.float32), vector[:length]
+    unit[: len(vector)] = np.divide(vector, math.hypot(*vector) or 1)
+    return unit
+
+
+def level_of(numbers: Any, is_date: Any) -> Any:
+    """A signed logarithm tames prices and counts, and is nearly linear for years and ratings."""
+    return np.where(is_date, numbers / YEAR_S, np.sign(numbers) * np.log1p(np.abs(numbers)))
 
 
 def _power_sums(levels: FloatTable) -> FloatTable:
     present = ~np.isnan(levels)
     known = np.where(present, levels, 0)
     return np.stack([present.sum(0), known.sum(0), (known**2).sum(0)])
+
+
+@kernel
+def _holding(items: ItemArrays, size: int, wanted: Bytes) -> Rows:
+    _, _, spans, arena, _, _, _ = items
+    rows, found = np.empty(size, np.int32), 0
+    for row in range(size):
+        for place in range(spans[row, START], spans[row, START] + spans[row, COUNT]):
+            if wanted[arena[place]]:
+                rows[found] = row
+                found += 1
+                break
+    return rows[:found]

@@ -9,16 +9,14 @@ import numpy as np
 
 from ..schemas import limits
 from ..schemas.config import CLOCK_FIELDS, Config
-from ..schemas.errors import InvalidInput, shown, unknown
-from ..schemas.values import FieldType, parse_fields, parse_number
+from ..schemas.errors import InvalidInput, shown
+from ..schemas.values import FieldType, parse_fields, parse_number, parse_weekday
 from .kernel import Floats, Keys, Rows
 from .keys import keys_of, qualified
 from .records import Record
 
 HOURS_PER_PART = 4
 _CACHED_SITUATIONS = 4096
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_WEEKDAY_NUMBERS = {name: day for day, full in enumerate(_WEEKDAYS) for name in (full, full[:3], str(day))}
 _CROSSED: tuple[FieldType, ...] = ("category", "number")
 
 
@@ -54,11 +52,14 @@ def parse_context(context: Mapping[str, Any] | None, config: Config) -> dict[str
             raise InvalidInput(f"`hour` is {shown(context['hour'])}; expected 0 to 23")
         parsed["hour"] = int(hour)
     if context.get("weekday") is not None:
-        weekday = str(context["weekday"]).strip().casefold()
-        if weekday not in _WEEKDAY_NUMBERS:
-            raise InvalidInput(f"{unknown('weekday', weekday, _WEEKDAYS)} (or 0 for Monday to 6 for Sunday)")
-        parsed["weekday"] = _WEEKDAY_NUMBERS[weekday]
+        parsed["weekday"] = parse_weekday(context["weekday"])
     return parsed
+
+
+def clock(context: Mapping[str, Any], time: float) -> tuple[int, int]:
+    """The hour and the weekday: in UTC, unless the context gives its own."""
+    hours = int(time // 3600)
+    return context.get("hour", hours % 24), context.get("weekday", (hours // 24 + 3) % 7)  # 1970 began on a Thursday
 
 
 class SituationReader:
@@ -72,13 +73,13 @@ class SituationReader:
         }
 
     def read(self, context: Mapping[str, Any], profile: Record | None, time: float) -> Situation:
-        """`context` comes from `parse_context`. The clock is UTC unless the context gives its own."""
-        hours = int(time // 3600)
+        """`context` comes from `parse_context`."""
+        hour, weekday = clock(context, time)
         values = [context.get(name) for name in self._context_fields]
         values += [profile and profile.parsed(name, kind) for name, kind in self._user_fields.items()]
         return self._situation(
-            context.get("hour", hours % 24) // HOURS_PER_PART,
-            context.get("weekday", (hours // 24 + 3) % 7),  # 1970 began on a Thursday
+            hour // HOURS_PER_PART,
+            weekday,
             *[tuple(value[: limits.CONTEXT_VALUES_PER_FIELD]) if type(value) is list else value for value in values],
         )
 

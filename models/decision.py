@@ -31,12 +31,34 @@ class Exploration(msgspec.Struct, array_like=True, gc=False):
     choices: int = 0
 
 
+class Choice(msgspec.Struct, array_like=True, gc=False):
+    """The pick of a seed or of a page's template, which earns 1 if the user acts on the shelf.
+
+    features  packed float32, in `layout`
+    cells     packed keys of the effects that it counts towards
+    bias      of the shelf's place on the page, for a whole and for an itemised impression
+    places    for a template: the page's length, the place it was meant for and the one it got
+    """
+
+    bandit: str
+    layout: bytes
+    features: bytes
+    cells: bytes
+    prediction: float
+    bias: tuple[float, float] = (1.0, 1.0)
+    places: tuple[int, int, int] | None = None
+
+
 class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     """
-    keys       packed item keys, one for each slot
-    features   packed float32 (learned slots, width of `layout`)
-    bias       packed float64 (slots, 2), fixed when served; 0 for a slot that is not learned from
-    situation  packed keys of the context values that held
+    keys         packed item keys, one for each slot
+    features     packed float32 (learned slots, width of `layout`)
+    predictions  packed float32, one for each learned slot, which leave out the item's own counts
+    bias         packed float64 (slots, 2), fixed when served; 0 for a slot that is not learned from
+    situation    packed keys of the context values that held
+    comparable   whether it tells about position bias: it holds our own order from the first slot, but for a swap
+    consistent   whether its seed was the one with the highest propensity
+    where, barred, offset  what a request with `after` needs: the JSON filter, packed keys, and the items before these
     """
 
     id: str
@@ -47,6 +69,18 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     keys: bytes
     layout: bytes
     features: bytes
+    predictions: bytes
     bias: bytes
     situation: bytes
+    pins: list[int] = []
     exploration: Exploration | None = None
+    comparable: bool = False
+    choices: list[Choice] = []
+    seed: dict[str, str] = {}
+    propensity: float | None = None
+    consistent: bool = False
+    page: str | None = None
+    page_position: int | None = None
+    where: bytes = b""
+    barred: bytes = b""
+    offset: int = 0

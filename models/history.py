@@ -14,10 +14,11 @@ import numpy as np
 from .kernel import Keys, Signals, helper, kernel
 from .keys import claim, empty_slots
 
-SHORT, LONG, DISLIKE, SEEN = range(4)
-SIGNALS = 4
+SHORT, WEEK, LONG, DISLIKE, SEEN = range(5)
+SIGNALS = 5
 
 SHORT_HALF_LIFE_S = 3600.0
+WEEK_HALF_LIFE_S = 7 * 86_400.0
 LONG_HALF_LIFE_S = 60 * 86_400.0
 LONG_FLOOR = 0.25  # an old taste fades but does not vanish, so an imported history still counts
 
@@ -51,7 +52,7 @@ def _trimmed(history: bytes) -> bytes:
 
 
 def signals(history: bytes, now: float, until: float = math.inf) -> tuple[Keys, Signals]:
-    """The item of each event up to `until`, and its SHORT, LONG, DISLIKE and SEEN strength at `now`."""
+    """The item of each event up to `until`, and its SHORT, WEEK, LONG, DISLIKE and SEEN strength at `now`."""
     return _signals(np.frombuffer(history, np.uint64), now, until)
 
 
@@ -85,6 +86,7 @@ def _signals(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
                 items[found] = words[index]
                 if steps > 0:
                     strengths[found, SHORT] = weight * 2.0 ** -min(60.0, age / SHORT_HALF_LIFE_S)
+                    strengths[found, WEEK] = weight * 2.0 ** -min(60.0, age / WEEK_HALF_LIFE_S)
                     strengths[found, LONG] = weight * lasting
                 elif steps < 0:
                     strengths[found, DISLIKE] = -weight * lasting

@@ -31,8 +31,25 @@ Key = Annotated[int, types.uint64]
 
 OutKeys = Annotated[NDArray[np.uint64], _array(types.uint64, writable=True)]
 OutSlots = Annotated[NDArray[np.uint64], _array(types.uint64, 2, writable=True)]
+OutIntTable = Annotated[NDArray[np.int32], _array(types.int32, 2, writable=True)]
 OutFloatTable = Annotated[NDArray[np.float64], _array(types.float64, 2, writable=True)]
 FeatureMatrix = Annotated[NDArray[np.float32], _array(types.float32, 2, writable=True)]
+
+
+def _arrays(*shapes: tuple[Any, int]) -> types.BaseTuple:
+    return types.Tuple([_array(dtype, dimensions, writable=True) for dtype, dimensions in shapes])
+
+
+_INTS, _INT_TABLE, _FLOAT_TABLE, _FLAGS = (types.int32, 1), (types.int32, 2), (types.float64, 2), (types.uint8, 1)
+
+ItemArrays = Annotated[
+    tuple[Any, ...], _arrays((types.uint64, 1), _FLAGS, _INT_TABLE, _INTS, _FLAGS, _INT_TABLE, _FLOAT_TABLE)
+]
+"""Of a `Catalogue`: keys, status, spans, arena, inherited, value_of, numbers."""
+HeapArrays = Annotated[tuple[Any, ...], _arrays((types.float64, 1), _INT_TABLE, _INT_TABLE, _INTS)]
+"""Of `Heaps`: merits, lists, pool, positions."""
+FilterArrays = Annotated[tuple[Any, ...], _arrays(_INT_TABLE, _FLOAT_TABLE)]
+"""Of a `where`: clauses, terms."""
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 

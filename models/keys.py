@@ -70,6 +70,11 @@ def qualified(field: str, label: str) -> str:
     return f"{field}\x1f{label}"
 
 
+def unqualified(name: str) -> tuple[str, str]:
+    field, _, label = name.partition("\x1f")
+    return field, label
+
+
 @helper
 def empty_slots(capacity: int) -> Any:
     """An open-addressing index for up to `capacity` keys: (key, row) pairs, at most half of them in use."""
@@ -139,9 +144,11 @@ def add_rows(sums: OutFloatTable, rows: Rows, values: FloatTable, factors: Float
 
 
 @kernel
-def first_occurrences(keys: Keys) -> Rows:
-    """The positions at which a key appears for the first time, in order."""
-    slots = empty_slots(len(keys))
+def without_keys(keys: Keys, barred: Keys) -> Rows:
+    """The positions at which a key that is not barred appears for the first time, in order."""
+    slots = empty_slots(len(keys) + len(barred))
+    for key in barred:
+        claim(slots, key, len(keys) + 1)
     positions = np.empty(len(keys), np.int32)
     found = 0
     for index in range(len(keys)):

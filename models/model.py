@@ -1,30 +1,27 @@
 """The in-memory tables that every worker holds, and the features that are read from them."""
 
-import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..schemas.config import Config
-from .bandits.position import LEARNED_SLOTS, position_bias
+from .bandits.choice import Chooser
+from .bandits.position import LEARNED_SLOTS, WHOLE_SHELF, PositionBias
 from .catalogue import Catalogue
-from .context import SituationReader
 from .decision import Decision
-from .features.base import Query
+from .features.base import Likeness, Query
 from .features.extractor import Extractor
+from .features.seeds import seed_features
+from .features.shelves import SHELF_FEATURES
 from .kernel import FeatureMatrix, Keys, Rows
-from .keys import NO_KEYS
+from .keys import NO_KEYS, qualified
 from .records import decode_record
-from .statistics import Statistics
-from .visit import Visit, visit
+from .retrieval.index import Index
+from .statistics import POSITIONS, Statistics
+from .visit import Visit, Visits
 
-
-class UserState(NamedTuple):
-    """What a user's own shard knows: their packed history, and their encoded profile."""
-
-    history: bytes = b""
-    profile: bytes | None = None
+_ITEMS_PER_SLICE = 256
 
 
 class Model:
@@ -32,21 +29,55 @@ class Model:
         self.config = config
         self.catalogue = Catalogue(config)
         self.extractor = Extractor(config)
-        self.statistics = Statistics(config, self.catalogue.items, self.extractor.layout, self.extractor.prior)
+        self.seed_choosers = {
+            name: Chooser(config, qualified("seed", name), seed_features(template), template.seed_parts)
+            for name, template in config.templates.items()
+            if template.seed_parts
+        }
+        self.page_choosers = {
+            name: Chooser(config, qualified("page", name), SHELF_FEATURES, ["template"]) for name in config.all_pages
+        }
+        priors = dict.fromkeys(config.templates, self.extractor.prior)
+        priors |= {one.name: one.prior for one in (*self.seed_choosers.values(), *self.page_choosers.values())}
+        self.statistics = Statistics(config, self.catalogue.items, priors)
+        self.positions = PositionBias(self.statistics.counts[POSITIONS])
+        self.index = Index(config, self.catalogue, self.statistics)
+        self.visit = Visits(config, self.catalogue).of
         self.hidden_by_user: dict[str, bytes] = {}  # everywhere, so that a degraded answer obeys it too
-        self._situations = SituationReader(config)
 
-    def visit(self, user: UserState, context: Mapping[str, Any], time: float, until: float = math.inf) -> Visit:
-        """History after `until` is left out."""
-        profile = None if user.profile is None else decode_record(user.profile)
-        return visit(self.catalogue, user.history, self._situations.read(context, profile, time), time, until)
+    def update_catalogue(self, values: Sequence[bytes], items: Sequence[bytes]) -> Iterator[None]:
+        """Takes in encoded records. It pauses between slices of work, and is done when exhausted."""
+        catalogue, moved = self.catalogue, []
+        for start in range(0, len(values), _ITEMS_PER_SLICE):
+            moved += [
+                catalogue.taxonomy.describe(decode_record(one)) for one in values[start : start + _ITEMS_PER_SLICE]
+            ]
+            yield
+        # An item's values include those above them, so the items below a value that moved are put again.
+        for stored in (catalogue.stored.data[catalogue.holding(moved)].tolist() if any(moved) else [], items):
+            for start in range(0, len(stored), _ITEMS_PER_SLICE):
+                self.index.add(catalogue.put(stored[start : start + _ITEMS_PER_SLICE], self.index.remove))
+                yield
+
+    def settle(self) -> None:
+        """Call it after the statistics of each whole checkpoint."""
+        self.index.popular.reorder(self.statistics.settle())
 
     def hidden_from(self, user: str | None) -> Keys:
         hidden = self.hidden_by_user.get(user or "")
         return NO_KEYS if hidden is None else np.frombuffer(hidden, np.uint64)
 
-    def features(self, visit: Visit, template: str, keys: Keys, rows: Rows) -> FeatureMatrix:
-        return self.extractor.extract(Query(self.catalogue, self.statistics, visit, template, keys, rows))
+    def features(
+        self,
+        visit: Visit,
+        template: str,
+        keys: Keys,
+        rows: Rows,
+        sources: Sequence[tuple[str, Any]] = (),
+        likeness: Likeness | None = None,
+    ) -> FeatureMatrix:
+        query = Query(self.catalogue, self.statistics, visit, template, keys, rows, sources, likeness)
+        return self.extractor.extract(query)
 
     def decision(
         self,
@@ -57,7 +88,19 @@ class Model:
         items: list[str],
         keys: Keys,
         x: FeatureMatrix,
+        offset: int = 0,
+        shelf_bias: float = 1.0,
+        pins: Sequence[int] = (),
     ) -> Decision:
+        """`offset` items of this shelf came before these. `shelf_bias` is the position bias of its place on a page."""
+        x, bias = x[:LEARNED_SLOTS], np.zeros((len(items), 2))
+        curve = self.positions.curve(template, self.config.templates[template].position_decay, visit.time)
+        known = curve[offset : offset + len(items)]
+        bias[: len(known)] = known
+        if shelf_bias != 1:
+            bias[:, WHOLE_SHELF] *= shelf_bias
+        if pins:
+            bias[pins] = 0
         return Decision(
             id=name,
             user=user,
@@ -65,8 +108,10 @@ class Model:
             time=visit.time,
             items=items,
             keys=keys.tobytes(),
-            layout=self.extractor.layout,
-            features=x[:LEARNED_SLOTS].tobytes(),
-            bias=position_bias(self.config.templates[template].position_decay, len(items)),
+            layout=self.extractor.prior.layout,
+            features=x.tobytes(),
+            predictions=self.extractor.without_own_counts(x, self.statistics.posterior(template)).tobytes(),
+            bias=bias.tobytes(),
             situation=visit.situation.keys.tobytes(),
+            pins=list(pins),
         )

@@ -1,31 +1,38 @@
 """What all shards have learned, summed, with older evidence weighing less."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..schemas.config import Config
 from .bandits.lints import Posterior, Rate
 from .bandits.moments import Moments
-from .kernel import Floats, FloatTable, Keys
-from .keys import KeyTable, add_rows
+from .counts import EXPECTED, Counts, DriftingCounts
+from .kernel import Floats, FloatTable, Keys, Rows
+from .keys import KeyTable
 
-EXPOSURE, REWARD, POPULARITY, TREND = range(4)
+POPULARITY, TREND = EXPECTED + 1, EXPECTED + 2
+ITEM_COLUMNS = TREND + 1
 _TREND_HALF_LIFE_S = 86_400.0
+_RECENT_STRENGTHS = 4
 
-ITEMS, CELLS = "items", "cells"
+ITEMS, CELLS, CHOICES, POSITIONS = "items", "cells", "choices", "positions"
 
 
 def half_lives(config: Config) -> dict[str, Floats]:
     """For each table of counts, the half-life of each column.
 
-    ITEMS  by item: EXPOSURE (Σp), REWARD, and interactions as POPULARITY and as TREND
-    CELLS  by template and category value, and the same within a context value: EXPOSURE, REWARD
+    ITEMS      by item: EXPOSURE, REWARD, EXPECTED, and interactions as POPULARITY and as TREND
+    CELLS      by template and category value, and the same within a context value: EXPOSURE, REWARD
+    CHOICES    by seed or by a page's template, and the same within a context value: EXPOSURE, REWARD, EXPECTED
+    POSITIONS  by the position that a slot was meant for and the one it got: impressions, clicks
     """
     usual = config.learning.half_life_s
     return {
-        ITEMS: np.array([usual, usual, usual, min(usual, _TREND_HALF_LIFE_S)]),
-        CELLS: np.array([usual, usual]),
+        ITEMS: np.array([usual] * TREND + [min(usual, _TREND_HALF_LIFE_S)]),
+        CELLS: np.full(2, usual),
+        CHOICES: np.full(3, usual),
+        POSITIONS: np.full(2, 4 * usual),  # a screen's layout outlasts tastes, and swaps are scarce
     }
 
 
@@ -33,67 +40,81 @@ def decay(age_s: float, half_life_s: Any) -> Any:
     return 2.0 ** (-age_s / half_life_s)
 
 
-class Counts:
-    """Sums by key. `sums.data` is (table rows, columns)."""
+class Prior(NamedTuple):
+    """A bandit before any data: its features, their expected weights, and its unit of reward."""
 
-    def __init__(self, table: KeyTable, half_life_s: Floats) -> None:
-        self.table = table
-        self.half_life_s = half_life_s
-        self.sums = table.column(np.float64, len(half_life_s))
-        self.totals: Floats = np.zeros(len(half_life_s))
+    names: list[str]
+    layout: bytes
+    weights: Floats
+    unit: float
 
 
 class Statistics:
-    """Sums are weighted as of the newest evidence, so an idle service forgets nothing."""
+    """Sums are weighted as of the newest evidence, so an idle service forgets nothing.
 
-    def __init__(self, config: Config, items: KeyTable, layout: bytes, prior: Floats) -> None:
+    `priors` names the bandits: one for each template, and one for each choice of a seed or of a page's order.
+    """
+
+    def __init__(self, config: Config, items: KeyTable, priors: dict[str, Prior]) -> None:
         self._half_life_s = config.learning.half_life_s
         self._unit = config.smallest_reward
-        self._prior = prior
-        self.counts = {
-            name: Counts(items if name == ITEMS else KeyTable(), columns)
-            for name, columns in half_lives(config).items()
+        self._templates = config.templates
+        self.priors = priors
+        columns = half_lives(config)
+        self.cells, self.choices = (DriftingCounts(KeyTable(), columns[name]) for name in (CELLS, CHOICES))
+        self.counts: dict[str, Counts] = {
+            ITEMS: Counts(items, columns[ITEMS]),
+            CELLS: self.cells,
+            CHOICES: self.choices,
+            POSITIONS: Counts(KeyTable(), columns[POSITIONS]),
         }
-        self.moments = {name: Moments.zero(layout) for name in config.templates}
+        self.moments = {name: Moments.zero(prior.layout) for name, prior in priors.items()}
         self.version = 0
-        self._as_of = 0.0
+        self.as_of = 0.0
         self._posteriors: dict[str, Posterior] = {}
         self._overall: Rate | None = None
 
-    def posterior(self, template: str) -> Posterior:
-        if template not in self._posteriors:
-            self._posteriors[template] = Posterior(self.moments[template], self._prior, self._unit)
-        return self._posteriors[template]
+    def posterior(self, bandit: str) -> Posterior:
+        if bandit not in self._posteriors:
+            prior = self.priors[bandit]
+            self._posteriors[bandit] = Posterior(self.moments[bandit], prior.weights, prior.unit)
+        return self._posteriors[bandit]
 
     def overall_rate(self) -> Rate:
+        """Of the items of all templates."""
         if self._overall is None:
-            self._overall = Rate.of(list(self.moments.values()), self._unit)
+            self._overall = Rate.of([self.moments[name] for name in self._templates], self._unit)
         return self._overall
 
-    def add_moments(self, template: str, moments: Moments, time: float, sign: int) -> None:
-        if template in self.moments:
+    def add_moments(self, bandit: str, moments: Moments, time: float, sign: int) -> None:
+        if bandit in self.moments:
             self._advance(time)
-            self.moments[template].add(moments, sign * decay(self._as_of - time, self._half_life_s))
-            self._posteriors.pop(template, None)
+            self.moments[bandit].add(moments, sign * decay(self.as_of - time, self._half_life_s))
+            self._posteriors.pop(bandit, None)
             self._overall = None
 
     def add_counts(self, name: str, keys: Keys, values: FloatTable, time: float, sign: int) -> None:
         self._advance(time)
         counts = self.counts[name]
-        factors = sign * decay(self._as_of - time, counts.half_life_s)
-        rows = counts.table.intern(keys)
-        add_rows(counts.sums.data, rows, values, factors)
-        counts.totals += factors * (np.ones(len(values)) @ values)
+        counts.add(keys, values, sign * decay(self.as_of - time, counts.half_life_s))
         self.version += 1
 
+    def settle(self) -> Rows:
+        """Call it after each whole checkpoint. Returns the items whose counts may have changed."""
+        rate = self.overall_rate()
+        self.cells.settle(_RECENT_STRENGTHS * rate.strength, rate.spread**2 / max(abs(rate.mean), 1e-3 * rate.spread))
+        choice_rate = Rate.of([one for name, one in self.moments.items() if name not in self._templates], 1.0)
+        self.choices.settle(_RECENT_STRENGTHS * choice_rate.strength, 1 - min(0.5, choice_rate.mean))
+        self.counts[POSITIONS].take_touched()
+        return self.counts[ITEMS].take_touched()
+
     def _advance(self, time: float) -> None:
-        if time <= self._as_of:
+        if time <= self.as_of:
             return
-        elapsed, self._as_of = time - self._as_of, time
+        elapsed, self.as_of = time - self.as_of, time
         for moments in self.moments.values():
             moments.scale(decay(elapsed, self._half_life_s))
         for counts in self.counts.values():
-            counts.sums.data[: counts.table.size] *= decay(elapsed, counts.half_life_s)
-            counts.totals *= decay(elapsed, counts.half_life_s)
+            counts.scale(decay(elapsed, counts.half_life_s))
         self._posteriors.clear()
         self._overall = None

@@ -9,7 +9,7 @@ from ..client.http import HttpClient
 from ..schemas import events, limits
 from ..schemas.errors import InvalidInput
 from .formats.lines import Line
-from .formats.reader import Log, Problems
+from .formats.reader import Problems
 
 _BATCH_EVENTS = 4000
 _BATCH_BYTES = 2 * 1024 * 1024
@@ -21,11 +21,10 @@ class Report(msgspec.Struct):
     problems: list[str]
 
 
-async def import_log(log: Log, client: HttpClient) -> Report:
+async def import_lines(lines: Iterator[Line], client: HttpClient, problems: Problems) -> Report:
     """Each batch is learned before the next is sent, so an import cannot bury live events under a backlog."""
-    accepted, problems = 0, Problems()
-    templates = (await client.stats()).templates
-    for batch in _batches(log.read(templates, problems), problems):
+    accepted = 0
+    for batch in _batches(lines, problems):
         receipt = await client.publish([line.raw for line in batch], wait=True)
         accepted += receipt.accepted
         for rejection in receipt.rejected:

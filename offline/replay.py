@@ -10,7 +10,7 @@ import numpy as np
 
 from ..schemas import events
 from ..schemas.answers import Ledger, Outcome
-from ..schemas.config import Config
+from ..schemas.config import Config, Template
 from ..schemas.errors import InvalidInput
 from ..schemas.requests import RankRequest
 from ..schemas.values import parse_time
@@ -117,9 +117,16 @@ class _Replay:
 def _ranking_any_list(config: Config) -> Config:
     """A logged list is reordered, whatever its template would retrieve."""
     templates = {
-        name: msgspec.structs.replace(template, sources=["request"]) for name, template in config.templates.items()
+        name: Template(
+            sources=["request"],
+            reward_window=template.reward_window,
+            position_decay=template.position_decay,
+            explore=template.explore,
+            policy=template.policy,
+        )
+        for name, template in config.templates.items()
     }
-    return msgspec.structs.replace(config, templates=templates)
+    return msgspec.structs.replace(config, templates=templates, pages={})
 
 
 def replay(log: Log, config: Config, score_last: float = 0.2, seed: int = 0) -> Report:

@@ -22,6 +22,11 @@ class Shelf(msgspec.Struct, gc=False):
     items: list[ShelfItem]
     degraded: bool = False
     logged: bool = False
+    propensity: float | UnsetType = UNSET  # of the seed, if the service chose it
+
+
+class Shelves(msgspec.Struct, gc=False):
+    shelves: list[Shelf]
 
 
 class Rejection(msgspec.Struct):
@@ -54,6 +59,13 @@ class TemplateTotals(msgspec.Struct):
     reward: float = 0.0
 
 
+class SeedTotals(msgspec.Struct):
+    """`consistency` is the share of `choices` that went to the seed with the highest propensity."""
+
+    choices: int
+    consistency: float
+
+
 class Evictions(msgspec.Struct):
     """What a memory budget dropped before its time."""
 
@@ -66,6 +78,7 @@ class Stats(msgspec.Struct):
     ledger: Ledger
     templates: dict[str, TemplateTotals]
     evictions: Evictions
+    seeds: dict[str, SeedTotals] = {}
 
 
 class Weight(msgspec.Struct):
@@ -88,6 +101,10 @@ class Outcome(msgspec.Struct, gc=False):
     template: str
     time: float
     items: list[SlotOutcome]
+    seed: dict[str, str] = {}
+    propensity: float | None = None
+    page: str | None = None
+    page_position: int | None = None
 
 
 class DeadLetter(msgspec.Struct):

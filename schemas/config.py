@@ -1,22 +1,30 @@
-"""`shelfwise.toml`: its shape, defaults and checks."""
+"""`shelfwise.toml`: its shape and defaults."""
 
-import tomllib
+import re
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
 
 from . import limits
-from .errors import InvalidInput, convert, unknown
-from .requests import Size
-from .values import FieldType, parse_duration, parse_id
+from .errors import InvalidInput, unknown
+from .filters import Clause, parse_clauses
+from .requests import PageSize, Size
+from .values import FieldType, parse_duration, parse_weekday
 
-T = TypeVar("T")
 Share = Annotated[float, Meta(ge=0, le=1)]
 
-SOURCES = ("request", "popular")
+Decay = Annotated[float, Meta(ge=0, le=2)]
+
+SOURCES = ("request", "popular", "personal", "new", "similar", "history")
+CUSTOM_SOURCE = re.compile(r"\w+(\.\w+)*:\w+")
+TITLE_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+ITEM_SEED = "item"
+ALS_FIELD = "als"
+DEFAULT_PAGE = "home"
 CLOCK_FIELDS = ("hour", "weekday")
 DEFAULT_SHELF_SIZE = 10
 
@@ -28,19 +36,55 @@ class Section(msgspec.Struct, forbid_unknown_fields=True, dict=True):
 class Action(Section):
     reward: Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)] = 0.0
     hide: bool = False
+    follow: bool | None = None  # false ends it
 
 
 class Template(Section):
     title: str | None = None
-    sources: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["popular"])
+    sources: Annotated[list[str], Meta(min_length=1, max_length=16)] | None = None
+    seeds: Annotated[list[str], Meta(max_length=2)] = []
+    like: str | None = None
+    where: dict[str, Any] = {}
+    when: dict[str, Any] = {}
     size: Size | None = None
+    min_size: Size | None = None
+    max_per: dict[str, Size] = {}
+    per_page: PageSize | None = None
+    new_by: str | None = None
     reward_window: str = "1h"
-    position_decay: Annotated[float, Meta(ge=0, le=2)] = 0.5
+    repeat_after: str | None = None
+    position_decay: Decay = 0.5
     explore: Share = 0.02
+    policy: Literal["bandit", "affinity", "round_robin"] = "bandit"
+    seed_policy: Literal["bandit", "random"] = "bandit"
+
+    @cached_property
+    def source_names(self) -> list[str]:
+        return list(dict.fromkeys(self.sources or ["similar" if self.like else "popular"]))
+
+    @cached_property
+    def needs_candidates(self) -> bool:
+        return self.source_names == ["request"]
+
+    @cached_property
+    def seed_parts(self) -> list[str]:
+        return [*self.seeds, self.like] if self.like else self.seeds
+
+    @cached_property
+    def repeat_after_s(self) -> float:
+        return parse_duration(self.repeat_after, "repeat_after") if self.repeat_after else 0.0
 
     @cached_property
     def reward_window_s(self) -> float:
         return parse_duration(self.reward_window, "reward_window")
+
+
+class Page(Section):
+    templates: list[str] | None = None
+    fixed: list[str] = []
+    size: PageSize | None = None
+    position_decay: Decay = 0.3
+    explore: Share = 0.02
 
 
 class Learning(Section):
@@ -66,7 +110,7 @@ class Memory(Section):
     remembered_ids: Annotated[int, Meta(ge=2)] = 8_000_000
 
 
-def _default_actions() -> dict[str, Action]:
+def default_actions() -> dict[str, Action]:
     return {name: Action(1.0) for name in ("click", "play", "like", "bookmark", "purchase")}
 
 
@@ -75,10 +119,13 @@ class Config(Section):
     item_fields: dict[str, FieldType] = {}
     user_fields: dict[str, FieldType] = {}
     context_fields: dict[str, FieldType] = {}
-    actions: dict[str, Action] = field(default_factory=_default_actions)
+    actions: dict[str, Action] = field(default_factory=default_actions)
+    matches: dict[str, str] = {}
+    pages: dict[str, Page] = {}
     learning: Learning = field(default_factory=Learning)
     kafka: Kafka = field(default_factory=Kafka)
     memory: Memory = field(default_factory=Memory)
+    folder: Path | None = None  # of the file, where the modules of custom sources are looked for
 
     def template(self, name: str) -> Template:
         try:
@@ -86,10 +133,58 @@ class Config(Section):
         except KeyError:
             raise unknown("template", name, self.templates) from None
 
+    @cached_property
+    def all_pages(self) -> dict[str, Page]:
+        """The first is the default: `home`, or else the first declared, or else one of every template."""
+        pages = self.pages or {DEFAULT_PAGE: Page()}
+        return dict(sorted(pages.items(), key=lambda named: named[0] != DEFAULT_PAGE))
+
+    def templates_of(self, page: Page) -> list[str]:
+        """The fixed ones first."""
+        anywhere = [name for name, template in self.templates.items() if not template.needs_candidates]
+        return list(dict.fromkeys([*page.fixed, *(anywhere if page.templates is None else page.templates)]))
+
+    def uses_source(self, *names: str) -> bool:
+        return any(name in template.source_names for template in self.templates.values() for name in names)
+
+    @cached_property
+    def item_types(self) -> dict[str, FieldType]:
+        """The declared item fields, and those that are always there."""
+        return {"kind": "category", **self.item_fields, ALS_FIELD: "vector"}
+
     def item_fields_of(self, *types: FieldType) -> list[str]:
-        """Declared item fields of these types. Every item's `kind` is a category."""
-        fields: dict[str, FieldType] = {"kind": "category", **self.item_fields}
-        return [name for name, declared in fields.items() if declared in types]
+        return [name for name, declared in self.item_types.items() if declared in types]
+
+    @cached_property
+    def matched_fields(self) -> list[tuple[str, str]]:
+        """Pairs of an item field and a user field that can be compared."""
+        pairs = dict.fromkeys([*((name, name) for name in self.item_types), *self.matches.items()])
+        kinds = ({"category", "text"}, {"number"}, {"date"}, {"vector"})
+        return [
+            (item, user)
+            for item, user in pairs
+            if any({self.item_types.get(item), self.user_fields.get(user)} <= kind for kind in kinds)
+        ]
+
+    def where_clauses(self, where: Mapping[str, Any]) -> list[Clause]:
+        placeholders = [f"user.{name}" for name in self.user_fields] + [f"context.{n}" for n in self.context_fields]
+        try:
+            return parse_clauses(where, self.item_types, placeholders)
+        except InvalidInput as error:
+            raise InvalidInput(f"where: {error}") from None
+
+    def when_clauses(self, when: Mapping[str, Any]) -> list[Clause]:
+        fields: dict[str, FieldType] = {"hour": "number", "weekday": "category", **self.context_fields}
+        fields |= {f"user.{name}": declared for name, declared in self.user_fields.items()}
+        flat = dict(when)
+        if "user" not in fields and isinstance(flat.get("user"), dict):  # TOML nests a dotted key
+            flat |= {f"user.{name}": condition for name, condition in flat.pop("user").items()}
+        try:
+            if "weekday" in flat:
+                flat["weekday"] = _weekday_numbers(flat["weekday"])
+            return parse_clauses(flat, fields, [])
+        except InvalidInput as error:
+            raise InvalidInput(f"when: {error}") from None
 
     @cached_property
     def label_fields(self) -> list[str]:
@@ -103,82 +198,7 @@ class Config(Section):
         return min(sizes, default=1.0)
 
 
-def load_config(path: Path) -> Config:
-    try:
-        return parse_config(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InvalidInput(f"cannot read the configuration {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
-
-
-def parse_config(text: str) -> Config:
-    try:
-        data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidInput(f"not valid TOML: {error}") from None
-    for key in data.keys() - set(Config.__struct_fields__):
-        raise unknown("section", key, Config.__struct_fields__)
-    config = Config(
-        templates=_named(data, "templates", Template),
-        item_fields=_fields(data, "item_fields"),
-        user_fields=_fields(data, "user_fields"),
-        context_fields=_fields(data, "context_fields"),
-        actions=_actions(data),
-        learning=convert(data.get("learning", {}), Learning, "[learning]"),
-        kafka=convert(data.get("kafka", {}), Kafka, "[kafka]"),
-        memory=convert(data.get("memory", {}), Memory, "[memory]"),
-    )
-    _check(config)
-    return config
-
-
-def _table(data: dict[str, Any], section: str) -> dict[str, Any]:
-    table = convert(data.get(section, {}), dict[str, Any], f"[{section}]")
-    return {parse_id(name, f"a name in [{section}]"): value for name, value in table.items()}
-
-
-def _named(data: dict[str, Any], section: str, shape: type[T]) -> dict[str, T]:
-    return {name: convert(value, shape, f"[{section}.{name}]") for name, value in _table(data, section).items()}
-
-
-def _fields(data: dict[str, Any], section: str) -> dict[str, FieldType]:
-    fields = {name: str(declared).lower() for name, declared in _table(data, section).items()}
-    for name, declared in fields.items():
-        if declared not in get_args(FieldType):
-            raise InvalidInput(f"[{section}] {name}: {unknown('field type', declared, get_args(FieldType))}")
-    return convert(fields, dict[str, FieldType], section)
-
-
-def _actions(data: dict[str, Any]) -> dict[str, Action]:
-    return {
-        name: convert(value if isinstance(value, dict) else {"reward": value}, Action, f"[actions] {name}")
-        for name, value in _table(data, "actions").items()
-    } or _default_actions()
-
-
-def _check(config: Config) -> None:
-    if not config.templates:
-        raise InvalidInput('there is no template; add one, such as [templates.home] with sources = ["popular"]')
-    if config.item_fields.get("kind", "category") != "category":
-        raise InvalidInput("[item_fields] kind: every item's `kind` is a category; choose another name")
-    for name in config.context_fields.keys() & set(CLOCK_FIELDS):
-        raise InvalidInput(f"[context_fields] {name} is always there; remove this line")
-    for name in (name for name in config.context_fields if name.startswith("user.")):
-        raise InvalidInput(f"[context_fields] {name}: names that start with `user.` stand for [user_fields]")
-    if config.learning.half_life_s < 60:
-        raise InvalidInput('[learning] half_life must be at least "1m"')
-    for name, template in config.templates.items():
-        try:
-            _check_template(template)
-        except InvalidInput as error:
-            raise InvalidInput(f"[templates.{name}]: {error}") from None
-
-
-def _check_template(template: Template) -> None:
-    parse_duration(template.reward_window, "reward_window")
-    for source in template.sources:
-        if source not in SOURCES:
-            raise unknown("source", source, SOURCES)
+def _weekday_numbers(condition: Any) -> Any:
+    if isinstance(condition, dict):
+        return {operator: _weekday_numbers(days) for operator, days in condition.items()}
+    return [parse_weekday(day) for day in (condition if isinstance(condition, list) else [condition])]

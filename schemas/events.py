@@ -19,13 +19,14 @@ class BaseEvent(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_d
 
 
 class Item(BaseEvent, tag="item"):
-    """Changes what it names and keeps the rest."""
+    """Changes what it names and keeps the rest. With `if_known`, it adds no item to the catalogue."""
 
     item: Id
     kind: Id | UnsetType | None = UNSET
     title: Title | int | UnsetType | None = UNSET
     hidden: bool | UnsetType | None = UNSET
     fields: dict[str, Any] | None = None
+    if_known: bool = False
 
 
 class Value(BaseEvent, tag="value"):

@@ -10,25 +10,44 @@ from .errors import DECODE_ERRORS, InvalidInput, explain
 from .values import Id
 
 Size = Annotated[int, Meta(ge=1, le=limits.SHELF_ITEMS)]
+PageSize = Annotated[int, Meta(ge=1, le=limits.PAGE_SHELVES)]
 
 
 class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     id: Id | None = None
     user: Id | None = None
     context: dict[str, Any] | None = None
-    size: Size | None = None
+    where: dict[str, Any] | None = None
     exclude: list[Id] | None = None
     fields: Annotated[list[str], Meta(max_length=limits.VALUES_PER_FIELD)] | None = None
+
+
+class Pin(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The first position is 1."""
+
+    item: Id
+    position: Size
 
 
 class RankRequest(Request, tag="rank"):
     template: str
     candidates: list[Id] | None = None
+    size: Size | None = None
+    seed: dict[str, Id] | Id | None = None
+    pins: Annotated[list[Pin], Meta(max_length=limits.SHELF_ITEMS)] | None = None
+    after: str | None = None
+
+
+class PageRequest(Request, tag="page"):
+    """`size` is the number of shelves."""
+
+    page: str | None = None
+    size: PageSize | None = None
 
 
 R = TypeVar("R", bound=Request)
 
-REQUEST_TYPES: dict[str, type[RankRequest]] = {"rank": RankRequest}
+REQUEST_TYPES: dict[str, type[RankRequest | PageRequest]] = {"rank": RankRequest, "page": PageRequest}
 
 
 def decode_request(raw: bytes, shape: type[R]) -> R:

@@ -1,5 +1,6 @@
 """Ids, times, durations and field values: the one place where each spelling is read."""
 
+import calendar
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, cast
 
 from . import limits
-from .errors import InvalidInput, shown
+from .errors import InvalidInput, shown, unknown
 
 Id = str | int
 Time = str | float
@@ -16,7 +17,10 @@ FieldType = Literal["category", "text", "number", "date", "vector", "stored"]
 _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhdw])\s*", re.IGNORECASE)
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WORD = re.compile(r"\w+")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAY_NUMBERS = {name: day for day, full in enumerate(_WEEKDAYS) for name in (full, full[:3], str(day))}
 _MILLISECONDS_FROM = 1e11  # the year 5138 in seconds, 1973 in milliseconds
 _LAST_SECOND = 253_402_300_799  # of the year 9999
 _SURELY_SHORT = limits.ID_BYTES // 4
@@ -85,6 +89,13 @@ def parse_duration(text: str, name: str) -> float:
     return float(found[1]) * _UNIT_SECONDS[found[2].lower()]
 
 
+def parse_weekday(value: Any) -> int:
+    name = str(value).strip().casefold()
+    if name not in _WEEKDAY_NUMBERS:
+        raise InvalidInput(f"{unknown('weekday', name, _WEEKDAYS)} (or 0 for Monday to 6 for Sunday)")
+    return _WEEKDAY_NUMBERS[name]
+
+
 def parse_number(value: Any, name: str) -> float:
     try:
         number = float(value)
@@ -102,6 +113,16 @@ def parse_date(value: Any, name: str) -> float:
     if found := _YEAR_OR_MONTH.fullmatch(str(value).strip().removesuffix(".0")):
         value = f"{found[1]}-{found[2] or '01'}-01"
     return parse_time(value, name)
+
+
+def parse_date_span(value: Any, name: str) -> tuple[float, float]:
+    """The first and last moment of a year, a month or a day. Anything more exact is one moment."""
+    start, text = parse_date(value, name), str(value).strip().removesuffix(".0")
+    if found := _YEAR_OR_MONTH.fullmatch(text):
+        days = calendar.monthrange(int(found[1]), int(found[2]))[1] if found[2] else 365 + calendar.isleap(int(text))
+    else:
+        days = 1 if _DAY.fullmatch(text) else 0
+    return start, max(start, start + days * _UNIT_SECONDS["d"] - 1e-3)
 
 
 def parse_categories(value: Any, name: str) -> list[str]:

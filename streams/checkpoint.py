@@ -12,7 +12,7 @@ from ..schemas.answers import Evictions, Ledger, TemplateTotals
 FORMAT = 1
 
 # Read by the shard's owner alone.
-HISTORY, PROFILE, DECISION, SLOTS, WAITING, IDS = "h", "u", "d", "s", "w", "k"
+HISTORY, PROFILE, HABITS, SERVED, DECISION, SLOTS, WAITING, IDS = "h", "u", "b", "o", "d", "s", "w", "k"
 # Read by every worker.
 ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, PROGRESS = "i", "v", "x", "m", "c", "r", "z"
 
@@ -37,6 +37,7 @@ class Progress(msgspec.Struct):
     offset   of the next journal message to apply
     sources  for each input partition, the last offset applied
     pending  whether anything waits for the clock
+    seeds    for each template, how many seeds were chosen, and how many of them had the highest propensity
     """
 
     partitions: int
@@ -47,6 +48,7 @@ class Progress(msgspec.Struct):
     ledger: Ledger = msgspec.field(default_factory=Ledger)
     templates: dict[str, TemplateTotals] = {}
     evictions: Evictions = msgspec.field(default_factory=Evictions)
+    seeds: dict[str, tuple[int, int]] = {}
 
 
 class _Versioned(msgspec.Struct):

@@ -12,7 +12,7 @@ from .checkpoint import DECISION, SLOTS, Checkpoint, Records
 from .intake import OWNER_END
 from .slots import OpenDecision, Slots
 
-_OVERHEAD_BYTES, _SLOT_BYTES = 900, 90  # Python's objects, as measured with short ids
+_OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 1300, 90, 900  # Python's objects, as measured with short ids
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_decision = msgspec.msgpack.Decoder(Decision).decode
@@ -40,6 +40,7 @@ class OpenDecisions:
     def open(self, decision: Decision, slots: Slots) -> OpenDecision:
         decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
         size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
+        size += len(decision.barred) + len(decision.where) + _CHOICE_BYTES * len(decision.choices)
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
         heapq.heappush(self._deadlines, (slots.deadline, decision.id))
         self._size_bytes += size
@@ -76,4 +77,5 @@ def _outcome(opened: OpenDecision) -> Outcome:
     for slot, action in sorted(slots.actions):
         items[slot].actions.append(action)
     name = decision.id.removeprefix(f"{decision.user or ''}{OWNER_END}")
-    return Outcome(name, decision.user, decision.template, decision.time, items)
+    choice = decision.seed, decision.propensity, decision.page, decision.page_position
+    return Outcome(name, decision.user, decision.template, decision.time, items, *choice)

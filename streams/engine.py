@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
+import msgspec
 import numpy as np
 
-from ..models.decision import Decision
 from ..models.model import Model
-from ..models.page.ranker import Ranker, asker
+from ..models.page.ranker import Ranker, Served, asker, no_such_shelf
 from ..schemas.answers import Rejection, Shelf
 from ..schemas.config import Config
 from ..schemas.events import RawEvent
-from ..schemas.requests import RankRequest
+from ..schemas.requests import PageRequest, RankRequest
 from .checkpoint import Checkpoint
 from .entries import Entry, Tick
 from .intake import EventReader, Intake, locate
@@ -40,17 +40,23 @@ class Engine:
         """Whether a list with this id has been reported before."""
         return self.shard.knows(locate(decision, user)[1])
 
-    def preview(self, request: RankRequest, now: float) -> tuple[Shelf, Decision]:
+    def preview(self, request: RankRequest, now: float) -> Served:
         """Ranks without logging, so nothing is learned from it."""
-        user = asker(request)
-        return self._ranker.rank(request, user, self.shard.users.state(user), now)
+        user, earlier = asker(request), None
+        if request.after is not None and not (earlier := self.shard.open_decision(request.after)):
+            raise no_such_shelf(request.after)
+        return self._ranker.rank(request, user, self.shard.users.state(user), now, earlier)
 
     def rank(self, request: RankRequest, now: float) -> Shelf:
-        shelf, decision = self.preview(request, now)
-        if decision.items:
-            self.shard.apply(Entry(now, [decision]))
-        shelf.logged = True
-        return shelf
+        return self._logged([self.preview(request, now)], now)[0]
+
+    def page(self, request: PageRequest, now: float) -> list[Shelf]:
+        user = asker(request)
+        return self._logged(self._ranker.page(request, user, self.shard.users.state(user), now), now)
+
+    def _logged(self, served: list[Served], now: float) -> list[Shelf]:
+        self.shard.apply(Entry(now, [decision for _, decision in served if decision.items]))
+        return [msgspec.structs.replace(shelf, logged=True) for shelf, _ in served]
 
     def checkpoint(self, now: float) -> Checkpoint:
         """Closes the windows that have ended by `now`, and brings the tables up to date."""

@@ -49,6 +49,7 @@ class Acted(Accepted, tag=3):
     hide: bool
     echo: bool = False
     echoed: bool = False
+    follow: bool | None = None
 
 
 class Update(Accepted, tag=4):
@@ -57,6 +58,7 @@ class Update(Accepted, tag=4):
     key: str
     name: str
     changes: bytes
+    if_known: bool = False
 
 
 class Rejected(msgspec.Struct, array_like=True, tag=5, gc=False):

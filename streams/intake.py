@@ -11,7 +11,7 @@ from ..models.history import action_weight
 from ..models.keys import qualified
 from ..schemas import events, limits
 from ..schemas.answers import Rejection
-from ..schemas.config import Config
+from ..schemas.config import ALS_FIELD, Config
 from ..schemas.errors import InvalidInput, shown, unknown
 from ..schemas.events import RawEvent, decode_event
 from ..schemas.values import FieldType, Id, parse_fields, parse_id, parse_ids, parse_time
@@ -56,8 +56,9 @@ class EventReader:
     def __init__(self, config: Config, partitions: int) -> None:
         self.partitions = partitions
         self._config = config
+        self._item_fields: dict[str, FieldType] = {**config.item_fields, ALS_FIELD: "vector"}
         self._actions = {
-            spelling: (name, action.reward, action_weight(action.reward, config.smallest_reward), action.hide)
+            spelling: (name, action_weight(action.reward, config.smallest_reward), action)
             for spell in (str.casefold, str)
             for name, action in config.actions.items()
             for spelling in [spell(name)]
@@ -79,7 +80,7 @@ class EventReader:
         known = self._actions.get(event.action) or self._actions.get(event.action.strip().casefold())
         if known is None:
             raise InvalidInput(f"{unknown('action', event.action, self._config.actions)} (see [actions])")
-        action, reward, weight, hide = known
+        action, weight, effect = known
         user = None if event.user is None else parse_id(event.user, "user")
         item = parse_id(event.item, "item")
         if event.decision is not None:
@@ -89,7 +90,8 @@ class EventReader:
         else:
             raise InvalidInput("an interaction needs a `user`, a `decision`, or both")
         identity = own_id and f"a{user or decision}{OWNER_END}{own_id}"
-        acted = Acted(identity, time, decision, user, item, action, reward, weight * event.count, hide)
+        acted = Acted(identity, time, decision, user, item, action, effect.reward, weight * event.count, effect.hide)
+        acted.follow = effect.follow
         if user is None or decision is None or (home := route_of(user)) == route:
             return ((route, acted),)
         # Someone other than the user it was served to, such as a visitor who has logged in since.
@@ -123,7 +125,7 @@ class EventReader:
             table, name = ITEM, parse_id(event.item, "item")
             title = str(event.title) if isinstance(event.title, int) else event.title
             attributes = {"kind": _optional_id(event.kind, "kind"), "title": title, "hidden": event.hidden}
-            fields = _checked(event.fields, self._config.item_fields)
+            fields = _checked(event.fields, self._item_fields)
             if event.kind is UNSET and "kind" in self._config.item_fields and isinstance(fields.get("kind"), str):
                 attributes["kind"] = fields["kind"]
         elif isinstance(event, events.User):
@@ -132,15 +134,19 @@ class EventReader:
         else:
             if event.field not in (categories := self._config.item_fields_of("category")):
                 raise unknown("category field", event.field, categories)
-            table, name = VALUE, qualified(event.field, parse_id(event.value, "value"))
-            parent = _optional_id(event.parent, "parent")
+            value, parent = parse_id(event.value, "value"), _optional_id(event.parent, "parent")
+            if parent == value:
+                raise InvalidInput(f"{shown(value)} cannot be its own `parent`; a value at the top has none")
+            table, name = VALUE, qualified(event.field, value)
             attributes = {"title": event.title, "parent": parent, "aliases": event.aliases}
         named = {attribute: value for attribute, value in attributes.items() if value is not UNSET}
         changes = msgspec.json.encode([named, fields])
         if len(changes) > limits.EVENT_BYTES:
             raise InvalidInput(f"the fields take {len(changes)} bytes; the limit is {limits.EVENT_BYTES}")
         identity = own_id and f"{table}{name}{OWNER_END}{own_id}"
-        return route_of(name), Update(identity, time, table, name, changes)
+        return route_of(name), Update(
+            identity, time, table, name, changes, isinstance(event, events.Item) and event.if_known
+        )
 
 
 def locate(decision: Id, user: str | None) -> tuple[int, str]:

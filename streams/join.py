@@ -10,7 +10,7 @@ from .decisions import OpenDecisions
 from .entries import Acted, Listed, Seen
 from .evidence import Evidence
 from .remembered import Remembered
-from .slots import OpenDecision, Slots, act, flags_after_impression
+from .slots import OpenDecision, Slots, act, flags_after_impression, is_rewarded
 from .users import Users
 from .waiting import Feedback, Waiting
 
@@ -35,10 +35,12 @@ class Join:
         self._closed = closed
         self._ledger = progress.ledger
         self._evictions = progress.evictions
+        self._seeds = progress.seeds
         self._open = OpenDecisions(stored)
         self._waiting = Waiting(stored.pop(WAITING, {}))
         config = model.config
         self._windows = {name: template.reward_window_s for name, template in config.templates.items()}
+        self._away_s = {name: one.repeat_after_s for name, one in config.templates.items() if one.repeat_after}
         self._longest_window_s = max(self._windows.values())
         self._open_budget = config.memory.open_decisions_mb * _MEGABYTE / progress.partitions
         self._waiting_budget = config.memory.waiting_mb * _MEGABYTE / progress.partitions
@@ -47,12 +49,16 @@ class Join:
     def pending(self) -> bool:
         return bool(self._open.by_id or self._ledger.waiting)
 
-    def is_open(self, decision: str) -> bool:
-        return decision in self._open.by_id
+    def open_decision(self, name: str) -> Decision | None:
+        opened = self._open.by_id.get(name)
+        return opened and opened.decision
 
     def served(self, decision: Decision, at: float) -> None:
         if decision.id not in self._open.by_id:
             self._catch_up(self._start(decision, at), self._waiting.take(decision.id))
+            if decision.propensity is not None:
+                choices, consistent = self._seeds.get(decision.template, (0, 0))
+                self._seeds[decision.template] = (choices + 1, consistent + decision.consistent)
 
     def listed(self, event: Listed, at: float) -> None:
         opened = self._open.by_id.get(event.decision)
@@ -120,10 +126,9 @@ class Join:
         return model.decision(event.decision, event.user, event.template, visit, event.ranked, keys, features)
 
     def _start(self, decision: Decision, at: float) -> OpenDecision:
-        window, count = (
-            self._windows.get(decision.template) or Template().reward_window_s,
-            len(decision.items),
-        )
+        window, count = self._windows.get(decision.template) or Template().reward_window_s, len(decision.items)
+        if away_s := self._away_s.get(decision.template):
+            self._users.served(decision, away_s)
         bucket = self._evidence.bucket(decision.time, at)
         slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [])
         return self._open.open(decision, slots)
@@ -162,6 +167,8 @@ class Join:
         else:
             self._evidence.before_change(opened)
             self._users.saw(decision.user, _newly_seen(decision.keys, slots.flags, flags), decision.time)
+            if decision.page:
+                self._users.met_shelf(decision, any(flags) and not any(slots.flags), False)
             slots.flags = flags
             self._open.changed.add(decision.id)
             self._ledger.applied += 1
@@ -186,8 +193,12 @@ class Join:
             self._users.saw(decision.user, decision.keys[8 * slot : 8 * slot + 8], decision.time)
         if not repeated:
             slots.actions.append((slot, event.action))
+        pinned = slot in decision.pins
+        if decision.page:
+            first = event.reward > 0 and not is_rewarded(slots.rewards, decision.pins)
+            self._users.met_shelf(decision, not any(slots.flags), first)
         act(slots, slot, event.reward)
-        self._evidence.add_interest(item, slots.bucket, event.weight)
+        self._evidence.add_interest(item, slots.bucket, 0 if pinned else event.weight)
         self._open.changed.add(decision.id)
         self._ledger.applied += 1
         return True

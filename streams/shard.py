@@ -13,7 +13,7 @@ from ..models.model import Model
 from ..models.records import Record, decode_record, encode_record
 from ..schemas import limits
 from ..schemas.answers import DeadLetter
-from ..schemas.errors import InvalidInput
+from ..schemas.errors import InvalidInput, shown
 from .checkpoint import (
     IDS,
     ITEM,
@@ -88,8 +88,11 @@ class Shard:
         self.progress.evictions.ids += self._remembered.keep_to_budget()
         self.urgent |= entry.urgent
 
+    def open_decision(self, name: str) -> Decision | None:
+        return self._join.open_decision(name)
+
     def knows(self, decision: str) -> bool:
-        return self._join.is_open(decision) or decision in self._remembered
+        return self.open_decision(decision) is not None or decision in self._remembered
 
     def checkpoint(self) -> Checkpoint:
         """Hands over what changed. If it cannot be stored, this shard must be discarded."""
@@ -136,6 +139,8 @@ class Shard:
     def _update(self, event: Update) -> None:
         table = self._records[event.key]
         before = table.get(event.name)
+        if event.if_known and before is None:
+            raise InvalidInput(f"the catalogue has no item {shown(event.name)}, and the event says `if_known`")
         record = decode_record(before) if before else Record(event.name, event.time)
         attributes, fields = msgspec.json.decode(event.changes)
         record.update(attributes, fields, event.time)

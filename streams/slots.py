@@ -1,6 +1,7 @@
 """The state of each slot of an open decision. Every change is idempotent, and any two commute."""
 
 import struct
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -57,7 +58,15 @@ def act(slots: Slots, slot: int, reward: float) -> None:
     slots.flags = slots.flags[:slot] + bytes((slots.flags[slot] | ACTED,)) + slots.flags[slot + 1 :]
 
 
+def is_rewarded(rewards: bytes, pins: list[int]) -> bool:
+    """Whether the user acted well on any item that the service chose."""
+    return any(reward > 0 and slot not in pins for slot, reward in enumerate(memoryview(rewards).cast("d")))
+
+
+def mode_of(flags: Bytes) -> Any:
+    return np.where(flags & (IN_WHOLE_SHELF | SEEN) == IN_WHOLE_SHELF, WHOLE_SHELF, ITEMISED)
+
+
 def examined(flags: Bytes, bias: FloatTable) -> Floats:
     """The position bias that each slot counts with. An action implies that its item was seen."""
-    whole_shelf_only = flags & (IN_WHOLE_SHELF | SEEN) == IN_WHOLE_SHELF
-    return np.where(whole_shelf_only, bias[:, WHOLE_SHELF], bias[:, ITEMISED]) * (flags != 0)
+    return np.where(mode_of(flags) == WHOLE_SHELF, bias[:, WHOLE_SHELF], bias[:, ITEMISED]) * (flags != 0)

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 import msgspec
 
 from ..models.model import Model
-from ..schemas.answers import DeadLetter, Evictions, Ledger, Stats, TemplateTotals
-from .checkpoint import COUNTS, HIDES, ITEM, MOMENTS, PROGRESS, REJECTS, Changes, Progress, decode_progress
+from ..schemas.answers import DeadLetter, Evictions, Ledger, SeedTotals, Stats, TemplateTotals
+from .checkpoint import COUNTS, HIDES, ITEM, MOMENTS, PROGRESS, REJECTS, VALUE, Changes, Progress, decode_progress
 from .tally import decode_page
-
-_ITEMS_PER_SLICE = 256
 
 
 class Tables:
@@ -23,10 +21,8 @@ class Tables:
         """Takes in whole checkpoints. It pauses between slices of work, and is done when exhausted."""
         progress = changes.get(PROGRESS)
         progress = decode_progress(progress, len(self.progress)) if progress else self.progress[shard]
-        items = [value for key, value in changes.items() if key[0] == ITEM and value is not None]
-        for start in range(0, len(items), _ITEMS_PER_SLICE):
-            self.model.catalogue.put(items[start : start + _ITEMS_PER_SLICE])
-            yield
+        values, items = ([one for key, one in changes.items() if key[0] == table and one] for table in (VALUE, ITEM))
+        yield from self.model.update_catalogue(values, items)
         for key, value in changes.items():
             if key[0] in (MOMENTS, COUNTS):
                 self._replace_page(shard, key, value)
@@ -34,6 +30,7 @@ class Tables:
                 self.model.hidden_by_user[key[1:]] = value or b""
             elif key == REJECTS:
                 self._rejects[shard] = value or b"[]"
+        self.model.settle()
         self.progress[shard] = progress
 
     def _replace_page(self, shard: int, key: str, value: bytes | None) -> None:
@@ -58,6 +55,9 @@ class Tables:
                 _add(stats.templates.setdefault(name, TemplateTotals()), totals)
         for totals in stats.templates.values():
             totals.reward = round(totals.reward, 6)  # sums of tenths differ in the last digits with their order
+        for name in self.model.seed_choosers:
+            choices, consistent = map(sum, zip(*(one.seeds.get(name, (0, 0)) for one in self.progress), strict=True))
+            stats.seeds[name] = SeedTotals(choices, consistent / max(1, choices))
         return stats
 
     def recent_dead_letters(self) -> list[DeadLetter]:

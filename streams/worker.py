@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..models.decision import route_in, route_of
-from ..models.model import Model, UserState
-from ..models.page.ranker import Ranker, asker
-from ..schemas.answers import Receipt
+from ..models.decision import Decision, route_in, route_of
+from ..models.model import Model
+from ..models.page.ranker import Ranker, asker, no_such_shelf
+from ..models.visit import UserState
+from ..schemas.answers import Receipt, Shelves
 from ..schemas.events import RawEvent
-from ..schemas.requests import REQUEST_TYPES, decode_request
+from ..schemas.requests import REQUEST_TYPES, PageRequest, RankRequest, decode_request
 from .checkpoint import Changes
 from .clock import TICK_INTERVAL_S
 from .entries import Entry, Tick
@@ -22,6 +23,8 @@ from .intake import EventReader, Intake
 from .journal import Journal
 from .learner import Learner
 from .peers import Peers
+from .recent import Recent
+from .shard import Shard
 from .store import Batch, Store
 from .tables import Tables
 
@@ -50,6 +53,7 @@ class Worker:
         self._partitions = store.partitions
         self._reader = EventReader(model.config, store.partitions)
         self._ranker = Ranker(model, np.random.default_rng())
+        self._recent = Recent(model.config, self._is_pending)
         self._tables_changed = asyncio.Condition()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -133,23 +137,52 @@ class Worker:
         """The JSON answer to a request. Raises `InvalidInput` for a bad one."""
         request = decode_request(raw, REQUEST_TYPES[kind])
         self.require_tables()
-        user, state = asker(request), UserState()
-        degraded = False
-        if user is not None:
-            home = route_of(user) % self._partitions
-            if shard := self.learner.shard(home):
-                state = shard.users.state(user)
-            elif not forwarded and (answer := await self.peers.ask(home, kind, raw)):
-                return answer
-            else:
-                degraded = True
-        shelf, decision = self._ranker.rank(request, user, state, time.time())
-        shelf.degraded, shelf.logged = degraded, True
-        if decision.items:
-            home = (route_in(decision.id) or 0) % self._partitions
-            written = self.journal.append(home, Entry(decision.time, [decision]), _DECISION_DEADLINE_S)
-            shelf.logged = await written is not None
-        return _encode(shelf)
+        user, after = asker(request), request.after if isinstance(request, RankRequest) else None
+        route = route_in(after) if after is not None else None if user is None else route_of(user)
+        away = route is not None and not self._shard(route)
+        if away and not forwarded and (answer := await self.peers.ask((route or 0) % self._partitions, kind, raw)):
+            return answer
+        state = self._state(user)
+        if isinstance(request, PageRequest):
+            served = self._ranker.page(request, user, state, time.time())
+        else:
+            served = [self._ranker.rank(request, user, state, time.time(), self._earlier(after, route))]
+        logged = await self._log([decision for _, decision in served if decision.items])
+        for shelf, _ in served:
+            shelf.degraded, shelf.logged = not state.known, logged
+        return _encode(Shelves([shelf for shelf, _ in served]) if isinstance(request, PageRequest) else served[0][0])
+
+    def _shard(self, route: int | None) -> Shard | None:
+        return self.learner.shard((route or 0) % self._partitions)
+
+    def _state(self, user: str | None) -> UserState:
+        if user is None:
+            return UserState()
+        shard = self._shard(route_of(user))
+        return self._recent.completed(user, shard.users.state(user) if shard else UserState(known=False))
+
+    def _earlier(self, after: str | None, route: int | None) -> Decision | None:
+        if after is None:
+            return None
+        shard = self._shard(route)
+        if earlier := self._recent.by_id.get(after) or (shard and shard.open_decision(after)):
+            return earlier
+        if route is not None and not shard:
+            raise Unavailable("the worker that holds the shelf named in `after` is away")
+        raise no_such_shelf(after)
+
+    def _is_pending(self, decision: Decision) -> bool:
+        shard = self._shard(route_in(decision.id))
+        return shard is not None and shard.open_decision(decision.id) is None
+
+    async def _log(self, decisions: list[Decision]) -> bool:
+        """The decisions of one answer share a shard."""
+        if not decisions:
+            return True
+        for decision in decisions:
+            self._recent.add(decision)
+        home = (route_in(decisions[0].id) or 0) % self._partitions
+        return await self.journal.append(home, Entry(decisions[0].time, [*decisions]), _DECISION_DEADLINE_S) is not None
 
     async def follow(self, shard: int, changes: Changes) -> None:
         """Takes committed checkpoints into the tables."""

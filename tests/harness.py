@@ -113,6 +113,9 @@ class Worker(Process):
     def rank(self, template, **request):
         return self.ok("POST", "/v1/rank", {"template": template, **request})
 
+    def page(self, **request):
+        return self.ok("POST", "/v1/page", request)["shelves"]
+
     def stats(self):
         return self.ok("GET", "/v1/stats")
 

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from shelfwise.models.keys import keys_of
 from shelfwise.models.model import Model
-from shelfwise.schemas.config import parse_config
-from shelfwise.schemas.requests import RankRequest
+from shelfwise.schemas.config_file import parse_config
+from shelfwise.schemas.requests import PageRequest, RankRequest
 from shelfwise.streams.checkpoint import fold
 from shelfwise.streams.engine import Engine
 from shelfwise.streams.shard import Shard
@@ -47,6 +47,14 @@ def item(name, **fields):
     return {"type": "item", "item": name, "fields": fields}
 
 
+def value(field, name, **rest):
+    return {"type": "value", "field": field, "value": name, **rest}
+
+
+def user(name, **fields):
+    return {"type": "user", "user": name, "fields": fields}
+
+
 def records(per_genre=5):
     return [item(f"{genre}{number}", genre=genre, price=10 + number) for genre in GENRES for number in range(per_genre)]
 
@@ -74,8 +82,8 @@ def balanced(ledger):
 class Shop:
     """Keeps what its checkpoints would have stored, so that it can restart."""
 
-    def __init__(self, config=CONFIG, catalogue=None, seed=0):
-        self.engine = Engine(parse_config(config), seed)
+    def __init__(self, config=CONFIG, catalogue=None, seed=0, folder=None):
+        self.engine = Engine(parse_config(config, folder), seed)
         self.now = NOW
         self.stored, self.shared, self.outcomes, self.dead_letters = {}, {}, [], []
         self.publish(*(records() if catalogue is None else catalogue))
@@ -113,6 +121,10 @@ class Shop:
     def rank(self, template="search", **request):
         request = msgspec.convert({"template": template, "user": "ann", **request}, RankRequest)
         return msgspec.to_builtins(self.engine.rank(request, self.now))
+
+    def page(self, **request):
+        request = msgspec.convert({"user": "ann", **request}, PageRequest)
+        return msgspec.to_builtins(self.engine.page(request, self.now))
 
     def features(self, items, user="ann", context=None, template="search"):
         """By name, a value for each item."""

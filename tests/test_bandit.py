@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shelfwise.models.bandits.lints import Posterior
 from shelfwise.models.bandits.moments import Moments
+from shelfwise.models.counts import EXPOSURE
 from shelfwise.models.features.base import BOUND
 from shelfwise.models.keys import keys_of
-from shelfwise.models.statistics import EXPOSURE, ITEMS, POPULARITY
+from shelfwise.models.statistics import ITEMS, POPULARITY
 from shop import CONFIG, NOW, Shop, action, ids, impression, item, listed, records
 
 DAY = 86_400

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, run_command
 from shelfwise.offline.formats.reader import Log
 from shelfwise.offline.replay import replay
-from shelfwise.schemas.config import parse_config
+from shelfwise.schemas.config_file import parse_config
 from shelfwise.schemas.errors import InvalidInput
 from shop import CONFIG, GENRES, NOW, action, item, listed, records
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from shelfwise.schemas import limits
-from shelfwise.schemas.config import load_config, parse_config
+from shelfwise.schemas.config_file import load_config, parse_config
 from shelfwise.schemas.errors import InvalidInput
 from shelfwise.schemas.events import split_json
 from shelfwise.schemas.values import parse_date, parse_time
@@ -169,4 +169,4 @@ def test_a_bad_configuration_says_where_and_what_would_be_right(text, message):
 
 def test_a_configuration_saved_on_windows_is_the_same(tmp_path):
     (tmp_path / "shelfwise.toml").write_bytes(CONFIG.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert load_config(tmp_path / "shelfwise.toml") == parse_config(CONFIG)
+    assert load_config(tmp_path / "shelfwise.toml") == parse_config(CONFIG, tmp_path)

@@ -59,7 +59,7 @@ def test_any_order_and_duplication_gives_the_posterior_of_one_batch_solve(given_
                 )
     x, bias, reward = map(np.array, zip(*rows, strict=True))
     posterior = shop.model.statistics.posterior("search")
-    prior = shop.model.extractor.prior * posterior.rate.spread
+    prior = shop.model.extractor.prior.weights * posterior.rate.spread
     prior[0] = posterior.rate.mean
     precision = PRIOR_PRECISION * np.eye(len(prior)) + (x.T * bias) @ x
     np.testing.assert_allclose(shop.moments().gram, (x.T * bias) @ x, atol=1e-9)

@@ -1,5 +1,6 @@
 """The HTTP API."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -8,9 +9,10 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from ..models.bandits.position import ITEMISED, MEASURED_SLOTS, WHOLE_SHELF
 from ..schemas import limits
 from ..schemas.answers import Weight
-from ..schemas.errors import InvalidInput, shown
+from ..schemas.errors import InvalidInput, shown, unknown
 from ..schemas.events import split_json, split_lines
 from ..schemas.requests import REQUEST_TYPES
 from ..streams.peers import FORWARDED
@@ -32,6 +34,7 @@ def build_app(worker: Worker, access: Access) -> web.Application:
             web.post("/v1/events", serving(api.events)),
             web.get("/v1/stats", serving(api.stats)),
             web.get("/v1/templates/{name}/weights", admin(api.weights)),
+            web.get("/v1/pages/{name}/weights", admin(api.page_weights)),
             web.get("/v1/dead-letters", admin(api.dead_letters)),
             web.get("/healthz", api.health),
             web.get("/readyz", api.readiness),
@@ -106,10 +109,28 @@ class _Api:
     async def weights(self, request: web.Request) -> web.Response:
         self._worker.require_tables()
         model, template = self._worker.model, request.match_info["name"]
-        model.config.template(template)
-        posterior = model.statistics.posterior(template)
+        answer = self._learned(template, model.config.template(template).position_decay)
+        if chooser := model.seed_choosers.get(template):
+            answer["seed_weights"] = self._weights(chooser.name)
+        return _json(answer)
+
+    async def page_weights(self, request: web.Request) -> web.Response:
+        self._worker.require_tables()
+        model, page = self._worker.model, request.match_info["name"]
+        if page not in model.page_choosers:
+            raise unknown("page", page, model.page_choosers)
+        return _json(self._learned(model.page_choosers[page].name, model.config.all_pages[page].position_decay))
+
+    def _learned(self, bandit: str, position_decay: float) -> dict[str, Any]:
+        curve = self._worker.model.positions.curve(bandit, position_decay, time.time())[:MEASURED_SLOTS]
+        bias = {"whole_shelf": curve[:, WHOLE_SHELF].tolist(), "itemised": curve[:, ITEMISED].tolist()}
+        return {"weights": self._weights(bandit), "position_bias": bias}
+
+    def _weights(self, bandit: str) -> dict[str, Weight]:
+        statistics = self._worker.model.statistics
+        posterior = statistics.posterior(bandit)
         weights = map(Weight, posterior.mean.tolist(), posterior.deviations().tolist())
-        return _json({"weights": dict(zip(model.extractor.names, weights, strict=True))})
+        return dict(zip(statistics.priors[bandit].names, weights, strict=True))
 
     async def dead_letters(self, _: web.Request) -> web.Response:
         return _json({"dead_letters": self._worker.tables.recent_dead_letters()})

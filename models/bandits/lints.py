@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from ..kernel import Floats
+from ..kernel import Floats, FloatTable
 from .moments import SLOTS, SQUARES, WEIGHTED_SQUARES, Moments
 
 BIAS = 0
@@ -14,6 +14,7 @@ BIAS = 0
 
 PRIOR_PRECISION = 16.0
 DRAW_SCALE = 0.5  # the textbook's 1 explores far more than it needs to
+POOL_DRAWS = 256
 _PRIOR_SLOTS, _PRIOR_RATE = 20.0, 0.05
 
 
@@ -58,9 +59,19 @@ class Posterior:
         variance = (residual + _PRIOR_SLOTS * self.rate.spread**2) / (moments.totals[SLOTS] + _PRIOR_SLOTS)
         self.noise = DRAW_SCALE * math.sqrt(variance)
         self._root = self.noise * root
+        self._pool: FloatTable | None = None
+        self._pool_noise: FloatTable = np.empty((POOL_DRAWS, 0))
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return self.mean + self._root @ rng.standard_normal(len(self.mean))
+
+    def pool(self, rng: np.random.Generator, options: int) -> tuple[FloatTable, FloatTable]:
+        """Draws (POOL_DRAWS, width), and unit noise (POOL_DRAWS, options). They last as long as this posterior."""
+        if (pool := self._pool) is None:
+            pool = self._pool = self.mean + rng.standard_normal((POOL_DRAWS, len(self.mean))) @ self._root.T
+        if (missing := options - self._pool_noise.shape[1]) > 0:
+            self._pool_noise = np.hstack([self._pool_noise, rng.standard_normal((POOL_DRAWS, missing))])
+        return pool, self._pool_noise[:, :options]
 
     def deviations(self) -> Floats:
         """The standard deviation of each weight's draws."""

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from ...schemas.config import Config
-from ..catalogue import COUNT, FIELD, START
+from ..catalogue import COUNT, START
 from ..history import DISLIKE, LONG, SEEN, SHORT
 from ..kernel import FeatureMatrix, IntTable, Keys, Rows, Signals, Slots, kernel
 from ..keys import UNKNOWN, row_of
+from ..taxonomy import FIELD
 from ..visit import EVERYTHING
 from .base import Feature, Query, bounded
 
@@ -40,7 +41,7 @@ class Affinity:
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
         catalogue, visit = query.catalogue, query.visit
         if len(visit.rows):
-            labels = catalogue.spans.data, catalogue.arena, catalogue.value_of.data
+            labels = catalogue.spans.data, catalogue.arena, catalogue.taxonomy.value_of.data
             _fill(out, first, self._fields, query.keys, query.rows, visit.taste_slots, visit.taste, *labels)
 
 

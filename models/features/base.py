@@ -1,10 +1,14 @@
 """What every family of features shares."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from ..catalogue import Catalogue
-from ..kernel import FeatureMatrix, Keys, Rows, helper
-from ..statistics import Statistics
+from ..kernel import FeatureMatrix, Floats, Keys, Rows, helper
+from ..keys import keys_of
+from ..statistics import Prior, Statistics
 from ..visit import Visit
 
 BOUND = 4.0
@@ -21,8 +25,22 @@ class Feature(NamedTuple):
     prior: float = 0.0
 
 
+def prior_of(features: list[Feature], unit: float) -> Prior:
+    names = [feature.name for feature in features]
+    layout = keys_of(names).astype(np.uint32).tobytes()
+    return Prior(names, layout, np.array([feature.prior for feature in features]), unit)
+
+
+class Likeness(NamedTuple):
+    """What items should resemble: values with their shares, and a unit vector for each field that has one."""
+
+    traits: Rows
+    shares: Floats
+    vectors: dict[str, Any]
+
+
 class Query(NamedTuple):
-    """Candidates to describe: `keys`, and their `rows` in the catalogue."""
+    """Candidates to describe: `keys`, and their `rows` in the catalogue. `sources` pair a name with its candidates."""
 
     catalogue: Catalogue
     statistics: Statistics
@@ -30,6 +48,8 @@ class Query(NamedTuple):
     template: str
     keys: Keys
     rows: Rows
+    sources: Sequence[tuple[str, Any]]
+    likeness: Likeness | None
 
 
 class Family(Protocol):

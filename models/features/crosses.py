@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...schemas.config import Config
-from ..catalogue import COUNT, FIELD, HOLDERS, START, Catalogue
+from ..catalogue import COUNT, START, Catalogue
 from ..context import crossed_facets
+from ..counts import EXPOSURE, REWARD
 from ..kernel import FeatureMatrix, FloatTable, IntTable, Key, Keys, Rows, Slots, helper, kernel
 from ..keys import claim, empty_slots, key_of, mix, row_of
-from ..statistics import CELLS, EXPOSURE, REWARD
+from ..taxonomy import FIELD, HOLDERS
 from .base import Feature, Query, bounded
 
-_RAREST_SHARE = 1 / 256
+RAREST_SHARE = 1 / 256
 """A value that fewer items hold gets no cells: it would fill them too slowly to pay for them."""
 _VALUES_PER_ITEM = 32
 _FIRST_CELLS = 512
@@ -40,7 +41,7 @@ class Crosses:
                     self.features.append(Feature(f"cross({facet}, {field})", 0.7))
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
-        cells, situation = query.statistics.counts[CELLS], query.visit.situation
+        cells, situation = query.statistics.cells, query.visit.situation
         _fill(
             out,
             first,
@@ -50,7 +51,7 @@ class Crosses:
             situation.keys,
             situation.facets,
             cells.table.slots,
-            cells.sums.data,
+            cells.current.data,
             *self._labels(query.catalogue),
             *query.statistics.posterior(query.template).rate,
         )
@@ -71,8 +72,14 @@ class Crosses:
         return _cells(key_of(template), self._categories, rows, situations, ranges, change, *self._labels(catalogue))
 
     def _labels(self, catalogue: Catalogue) -> tuple[IntTable, Rows, IntTable, Keys, float]:
-        fewest = catalogue.size * _RAREST_SHARE
-        return catalogue.spans.data, catalogue.arena, catalogue.value_of.data, catalogue.values.keys, fewest
+        fewest = catalogue.size * RAREST_SHARE
+        return (
+            catalogue.spans.data,
+            catalogue.arena,
+            catalogue.taxonomy.value_of.data,
+            catalogue.taxonomy.values.keys,
+            fewest,
+        )
 
 
 @helper

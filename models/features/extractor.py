@@ -1,16 +1,23 @@
 """All families of features together, as one matrix."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from ...schemas.config import Config
 from ...schemas.errors import InvalidInput
+from ..bandits.lints import Posterior
 from ..kernel import FeatureMatrix
-from ..keys import keys_of
 from .affinity import Affinity
-from .base import Family, Query
+from .base import Family, Feature, Query, prior_of
 from .crosses import Crosses
 from .numbers import Numbers, Vectors
-from .popularity import Popularity
+from .origin import Origin
+from .popularity import CLICK_RATE, OWN_EFFECT, POPULAR, TRENDING, UNTRIED, Popularity
+from .profile import Leanings, Matches
+
+_ITEM_NOISE = 0.5
 
 
 class Extractor:
@@ -18,23 +25,26 @@ class Extractor:
 
     def __init__(self, config: Config) -> None:
         families: list[Family] = [Popularity(), Affinity(config), Numbers(config), Vectors(config)]
+        families += [Matches(config), Leanings(config), Origin(config)]
         most = config.learning.max_features
         self.crosses = Crosses(config, room=most - sum(len(family.features) for family in families))
         self._families: list[tuple[Family, int]] = []
-        self.names: list[str] = []
-        priors = []
+        features: list[Feature] = []
         for family in [*families, self.crosses]:
             if family.features:
-                self._families.append((family, len(self.names)))
-            self.names += [feature.name for feature in family.features]
-            priors += [feature.prior for feature in family.features]
+                self._families.append((family, len(features)))
+            features += family.features
+        self.prior = prior_of(features, config.smallest_reward)
+        self.names = self.prior.names
         if len(self.names) > most:
             raise InvalidInput(
                 f"the declared fields make {len(self.names)} features, and [learning] max_features is {most}; "
                 'raise it, or declare fields that do not bear on taste as "stored"'
             )
-        self.prior = np.array(priors)
-        self.layout = keys_of(self.names).astype(np.uint32).tobytes()
+        self._not_own_counts = np.ones(len(features), np.float32)
+        self._not_own_counts[[CLICK_RATE, POPULAR, TRENDING, OWN_EFFECT]] = 0
+        self._cosines = [column for column, name in enumerate(self.names) if name.startswith("cosine(")]
+        self._affinities = [column for column, name in enumerate(self.names) if name.startswith("affinity_long(field")]
 
     def extract(self, query: Query) -> FeatureMatrix:
         """(candidates, len(names))"""
@@ -42,3 +52,20 @@ class Extractor:
         for family, first in self._families:
             family.fill(out, first, query)
         return out
+
+    def draw_scores(self, x: FeatureMatrix, posterior: Posterior, rng: np.random.Generator) -> Any:
+        """One Thompson draw: of the weights, and of each item's own effect, as far as such effects have counted."""
+        rate, mean = posterior.rate, posterior.mean
+        trust = min(1.0, max(0.0, (mean[CLICK_RATE] + mean[OWN_EFFECT]) / rate.spread))
+        deviation = float(_ITEM_NOISE * trust * posterior.noise / math.sqrt(rate.strength))
+        noise = rng.standard_normal(len(x), np.float32) * np.sqrt(x[:, UNTRIED]) * deviation
+        return x @ posterior.draw(rng).astype(np.float32) + noise
+
+    def without_own_counts(self, x: FeatureMatrix, posterior: Posterior) -> Any:
+        """The float32 reward that each item would be expected to earn if nothing were known of its own record."""
+        return x @ (posterior.mean.astype(np.float32) * self._not_own_counts)
+
+    def affinity_scores(self, x: FeatureMatrix) -> Any:
+        """A fixed rule: the cosine with the user's taste, or with no vectors, their lasting affinity to the fields."""
+        cosines = x[:, self._cosines].sum(axis=1)
+        return cosines if cosines.any() else x[:, self._affinities].sum(axis=1)

@@ -87,6 +87,6 @@ class Vectors:
         self.features = [Feature(f"cosine({name})", 0.5) for name in config.item_fields_of("vector")]
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
-        for column, vectors in enumerate(query.catalogue.vectors.values(), first):
-            liked = query.visit.signals[:, LONG] @ vectors.data[query.visit.rows]
-            out[:, column] = vectors.data[query.rows] @ liked / (np.linalg.norm(liked) + 0.5)
+        for column, (name, vectors) in enumerate(query.catalogue.vectors.items(), first):
+            if name in query.visit.vectors:
+                out[:, column] = vectors.data[query.rows] @ query.visit.vectors[name]

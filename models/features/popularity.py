@@ -2,22 +2,29 @@
 
 import math
 
+from ..counts import EXPECTED, EXPOSURE, REWARD
 from ..kernel import FeatureMatrix, Floats, FloatTable, Rows, kernel
-from ..statistics import EXPOSURE, ITEMS, POPULARITY, REWARD, TREND
+from ..statistics import ITEMS, POPULARITY, TREND
 from .base import Feature, Query, bounded
+
+CLICK_RATE, POPULAR, TRENDING, UNTRIED, OWN_EFFECT = 1, 2, 3, 4, 6
+"""Columns in every layout of items."""
 
 _NEW_FOR_S = 7 * 86_400.0
 
 
 class Popularity:
+    """`own_effect` is how far the item's rewards lie from what its other features predicted, shrunk towards zero."""
+
     def __init__(self) -> None:
         self.features = [
             Feature("bias"),
-            Feature("click_rate", 0.7),
+            Feature("click_rate", 0.4),
             Feature("popularity", 0.4),
             Feature("trend", 0.1),
             Feature("untried"),
             Feature("newly_added"),
+            Feature("own_effect", 0.4),
         ]
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
@@ -44,9 +51,12 @@ def _fill(
     for index, row in enumerate(rows):
         exposure = max(0.0, sums[row, EXPOSURE])
         out[index, first] = 1
-        out[index, first + 1] = bounded((sums[row, REWARD] - mean * exposure) / (exposure + strength) / spread)
-        for offset, column in ((2, POPULARITY), (3, TREND)):
+        out[index, first + CLICK_RATE] = bounded((sums[row, REWARD] - mean * exposure) / (exposure + strength) / spread)
+        for offset, column in ((POPULAR, POPULARITY), (TRENDING, TREND)):
             relative = max(0.0, sums[row, column]) / (totals[column] / items + 0.25)
             out[index, first + offset] = bounded(math.log(1 + relative) / 3) if relative else 0
-        out[index, first + 4] = strength / (exposure + strength)
+        out[index, first + OWN_EFFECT] = bounded(
+            (sums[row, REWARD] - sums[row, EXPECTED]) / (exposure + strength) / spread
+        )
+        out[index, first + UNTRIED] = strength / (exposure + strength)
         out[index, first + 5] = _NEW_FOR_S / (_NEW_FOR_S + max(0.0, now - created[row])) if created[row] else 1

@@ -1,1 +1,1 @@
-"""From a request to a shelf."""
+"""From a request to a shelf or a page."""

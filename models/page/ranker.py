@@ -1,106 +1,156 @@
-"""Answers a rank request: candidates, features, one Thompson draw, and the decision to learn from."""
+"""Answers a rank or a page request with shelves, and with the decisions to learn from."""
 
 import random
-from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec import UNSET
 
 from ...schemas import limits
 from ...schemas.answers import Shelf, ShelfItem
-from ...schemas.config import DEFAULT_SHELF_SIZE, Template
-from ...schemas.errors import InvalidInput
-from ...schemas.requests import RankRequest, Request
+from ...schemas.config import Template
+from ...schemas.errors import InvalidInput, shown, unknown
+from ...schemas.requests import PageRequest, Pin, RankRequest, Request
 from ...schemas.values import parse_id, parse_ids
-from ..catalogue import HIDDEN
-from ..context import parse_context
-from ..decision import ID_RANDOM_BITS, Decision, Exploration, decision_id, route_of
-from ..kernel import Keys
-from ..keys import first_occurrences, keys_of
-from ..model import Model, UserState
-from .popular import Popular
+from ..bandits.position import ITEMISED, WHOLE_SHELF
+from ..decision import ID_RANDOM_BITS, Decision, decision_id, route_of
+from ..model import Model
+from ..visit import UserState
+from .brief import Brief, Briefs
+from .content import Content, Draft
+from .layout import Layout
+from .offers import Offers
+from .seed import NO_SEED, Seeds
 
-_POPULAR_CANDIDATES = 200
+Served = tuple[Shelf, Decision]
 
 
 def asker(request: Request) -> str | None:
     return None if request.user is None else parse_id(request.user, "user")
 
 
+def no_such_shelf(decision: str) -> InvalidInput:
+    return InvalidInput(
+        f"`after` is {shown(decision)}, which names no shelf whose reward window is open; ask again without it"
+    )
+
+
 class Ranker:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self._model = model
-        self._rng = rng
-        self._random = random.Random(rng.bytes(32))
-        self._popular = Popular(model)
+        self._chance = random.Random(rng.bytes(32))
+        self._briefs = Briefs(model)
+        self._seeds = Seeds(model)
+        self._offers = Offers(model, self._seeds)
+        self._content = Content(model, self._seeds, rng, self._chance)
+        self._layout = Layout(model, self._briefs, self._seeds, self._offers, self._content, rng, self._chance)
 
-    def rank(self, request: RankRequest, user: str | None, state: UserState, now: float) -> tuple[Shelf, Decision]:
-        model, catalogue = self._model, self._model.catalogue
-        template = model.config.template(request.template)
-        visit = model.visit(state, parse_context(request.context, model.config), now)
-        offered = self._offered(request, template)
-        size = request.size or template.size or min(len(offered), limits.SHELF_ITEMS) or DEFAULT_SHELF_SIZE
-        barred = model.hidden_from(user)
-        if request.exclude:
-            barred = np.concatenate([barred, keys_of(parse_ids(request.exclude, "exclude", limits.CANDIDATES))])
+    def rank(
+        self, request: RankRequest, user: str | None, state: UserState, now: float, earlier: Decision | None = None
+    ) -> Served:
+        """`earlier` is the decision that the request names in `after`."""
+        template = self._model.config.template(request.template)
+        where, offset = request.where, 0
+        fixed = (
+            self._seeds.named(request.template, template, request.seed) if request.seed or template.seed_parts else []
+        )
+        if earlier:
+            fixed, offset = self._continued(request, user, earlier, fixed), earlier.offset + len(earlier.items)
+            where = (msgspec.json.decode(earlier.where) if earlier.where else {}) | (where or {})
+        call = self._briefs.call(request, user, state, now, where)
+        if earlier:
+            shown_before = np.frombuffer(earlier.barred + earlier.keys, np.uint64)
+            call.excluded = np.union1d(call.excluded, shown_before)
+            if len(call.excluded) > 2 * limits.CANDIDATES:
+                raise InvalidInput(f"this shelf has shown or excluded more than {2 * limits.CANDIDATES} items")
+        offered = _offered(request, template)
+        size = (
+            request.size
+            or template.size
+            or min(len(offered) + len(request.pins or ()) * bool(offered), limits.SHELF_ITEMS)
+        )
+        brief = self._briefs.brief(call, request.template, size)
+        brief.offered = offered
+        pins = [Pin(pin.item, pin.position - offset) for pin in request.pins or ()]
+        draft = self._draft(brief, fixed, [pin for pin in pins if 0 < pin.position <= brief.size])
+        return self._serve(draft, self._route(user), offset)
 
-        keys = keys_of(offered)
-        if "popular" in template.sources:
-            popular = self._popular.top(max(_POPULAR_CANDIDATES, size) + len(barred), now)
-            keys = np.concatenate([keys, catalogue.items.keys[popular]])
-        places = _first_not_barred(keys, barred)
-        rows = catalogue.items.find(keys[places])
-        allowed = catalogue.status.data[rows] != HIDDEN
-        places, rows = places[allowed], rows[allowed]
-        keys = keys[places]
+    def page(self, request: PageRequest, user: str | None, state: UserState, now: float) -> list[Served]:
+        pages = self._model.config.all_pages
+        name = next(iter(pages)) if request.page is None else request.page
+        if name not in pages:
+            raise unknown("page", name, pages)
+        drafts = self._layout.shelves(self._briefs.call(request, user, state, now, request.where), name, request.size)
+        curve = self._model.positions.curve(self._model.page_choosers[name].name, pages[name].position_decay, now)
+        route, served = self._route(user), []
+        for position, (draft, bias) in enumerate(zip(drafts, curve.tolist(), strict=False), 1):
+            for choice in draft.choices:
+                choice.bias = (bias[WHOLE_SHELF], bias[ITEMISED])
+            shelf, decision = self._serve(draft, route, shelf_bias=bias[WHOLE_SHELF])
+            decision.page, decision.page_position = name, position
+            served.append((shelf, decision))
+        return served
 
-        features = model.features(visit, request.template, keys, rows)
-        scores = features @ model.statistics.posterior(request.template).draw(self._rng).astype(np.float32)
-        order = (-scores).argsort()
-        exploration = self._explore(order, size) if self._random.random() < template.explore else None
-        order = order[:size]
+    def _draft(self, brief: Brief, fixed: list[int], pins: list[Pin]) -> Draft:
+        if all(fixed):
+            seed = self._seeds.of(brief.template, fixed) if fixed else NO_SEED
+            return self._content.with_seed(brief, seed, brief.barred, pins)
+        offer = self._offers.offer(brief, fixed)
+        for need in dict.fromkeys(map(brief.min_size, (False, True))):
+            if draft := self._content.with_best_seed(brief, offer, brief.barred, need, [], pins):
+                return draft
+        return self._content.empty(brief, NO_SEED)
 
-        cards = catalogue.cards.data[rows[order]]
-        items = [
-            ShelfItem(card[0], card[1], card[2], score) if card else ShelfItem(offered[place], None, None, score)
-            for card, place, score in zip(cards, places[order].tolist(), scores[order].tolist(), strict=True)
-        ]
-        if request.fields is not None:
-            for item, row in zip(items, rows[order], strict=True):
+    def _continued(self, request: RankRequest, user: str | None, earlier: Decision, asked: list[int]) -> list[int]:
+        """The seed of the shelf that the request continues."""
+        if earlier.user not in (None, user):
+            raise InvalidInput("`after` names a shelf that was served to another user; send the same `user`")
+        if earlier.template != request.template:
+            raise InvalidInput(f"`after` names a shelf of template {earlier.template!r}, not {request.template!r}")
+        fixed = self._seeds.named(request.template, self._model.config.template(request.template), earlier.seed)
+        if any(row and row != same for row, same in zip(asked, fixed, strict=True)):
+            raise InvalidInput(f"`after` continues the seed {earlier.seed}; leave `seed` out")
+        return fixed
+
+    def _route(self, user: str | None) -> int:
+        return self._chance.getrandbits(16) if user is None else route_of(user)
+
+    def _serve(self, draft: Draft, route: int, offset: int = 0, shelf_bias: float = 1.0) -> Served:
+        brief, call, items = draft.brief, draft.brief.call, self._items(draft)
+        name, ids = decision_id(route, self._chance.getrandbits(ID_RANDOM_BITS)), [item.item for item in items]
+        slots = ids, draft.keys, draft.features, offset, shelf_bias, draft.pins
+        decision = self._model.decision(name, call.user, brief.name, call.visit, *slots)
+        decision.exploration, decision.choices = draft.exploration, draft.choices
+        decision.comparable = not (offset or draft.pins or (draft.exploration and draft.exploration.choices))
+        decision.seed = self._seeds.labels(brief.template, draft.seed)
+        decision.propensity, decision.consistent = draft.propensity, draft.consistent
+        decision.where = msgspec.json.encode(call.where) if call.where else b""
+        decision.barred, decision.offset = call.excluded.tobytes(), offset
+        title = self._seeds.title(brief.name, brief.template, draft.seed)
+        return Shelf(name, brief.name, title, decision.seed, items, propensity=draft.propensity or UNSET), decision
+
+    def _items(self, draft: Draft) -> list[ShelfItem]:
+        catalogue, fields = self._model.catalogue, draft.brief.call.request.fields
+        cards = catalogue.cards.data[draft.rows].tolist()
+        if None in cards:
+            ids = {key: name for keys, names in draft.named for key, name in zip(keys.tolist(), names, strict=True)}
+            cards = [card or (ids[key], None, None) for card, key in zip(cards, draft.keys.tolist(), strict=True)]
+        scores = draft.scores.tolist()
+        items = [ShelfItem(name, kind, title, score) for (name, kind, title), score in zip(cards, scores, strict=True)]
+        if fields is not None:
+            for item, row in zip(items, draft.rows, strict=True):
                 record = catalogue.record(row)
-                item.fields = {name: record and record.field(name) for name in request.fields}
-        route = self._random.getrandbits(16) if user is None else route_of(user)
-        name = decision_id(route, self._random.getrandbits(ID_RANDOM_BITS))
-        ids = [item.item for item in items]
-        decision = model.decision(name, user, request.template, visit, ids, keys[order], features[order])
-        decision.exploration = exploration
-        return Shelf(name, request.template, template.title or request.template, {}, items), decision
-
-    def _offered(self, request: RankRequest, template: Template) -> list[str]:
-        if request.candidates is None:
-            if template.sources == ["request"]:
-                raise InvalidInput(f"template {request.template!r} ranks the caller's items; send `candidates`")
-            return []
-        if "request" not in template.sources:
-            raise InvalidInput(
-                f'template {request.template!r} takes no `candidates`; add "request" to its sources, or send none'
-            )
-        return parse_ids(request.candidates, "candidates", limits.CANDIDATES)
-
-    def _explore(self, order: Any, size: int) -> Exploration | None:
-        """Swaps two slots, or fills one from the candidates that missed the shelf."""
-        shown = min(size, len(order))
-        if len(order) > shown and (shown < 2 or self._random.random() < 0.5):
-            one, other = self._random.randrange(shown), self._random.randrange(shown, len(order))
-            exploration = Exploration([one], choices=len(order) - shown)
-        elif shown >= 2:
-            one, other = self._random.sample(range(shown), 2)
-            exploration = Exploration([one, other])
-        else:
-            return None
-        order[one], order[other] = order[other], order[one]
-        return exploration
+                item.fields = {name: record and record.field(name) for name in fields}
+        return items
 
 
-def _first_not_barred(keys: Keys, barred: Keys) -> Any:
-    places = first_occurrences(np.concatenate([barred, keys])) - len(barred)
-    return places[places >= 0]
+def _offered(request: RankRequest, template: Template) -> list[str]:
+    if request.candidates is None:
+        if template.needs_candidates:
+            raise InvalidInput(f"template {request.template!r} ranks the caller's items; send `candidates`")
+        return []
+    if "request" not in template.source_names:
+        raise InvalidInput(
+            f'template {request.template!r} takes no `candidates`; add "request" to its sources, or send none'
+        )
+    return parse_ids(request.candidates, "candidates", limits.CANDIDATES)

@@ -1,18 +1,23 @@
 """Simulated listeners. Their click model is not the bandit's: appeal is logistic, and they stop when satisfied."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from ...schemas.answers import Shelf
 from .catalogue import DAY_S, KINDS, Music, slug
 
+CONFIG = Path(__file__).with_name("music.toml")
 DEVICES = ("phone", "speaker", "desktop")
 COUNTRIES = ("de", "fr", "jp", "uk", "us")
 
 _BASE_APPEAL = -4.6
 _NEXT_ITEM, _NEXT_ITEM_AFTER_PLAY = 0.85, 0.45
+_NEXT_SHELF, _NEXT_SHELF_AFTER_PLAY = 0.75, 0.3
+_PAST_S, _PAST_SESSIONS, _PLAYS_PER_SESSION = 30 * DAY_S, 6, 3
 _TASTE_MEMORY_S = 60 * DAY_S
 _LATE_SHARE, _LATE_S, _PROMPT_S = 0.15, 900.0, 20.0
 
@@ -31,9 +36,13 @@ class Visitor(NamedTuple):
         return {"device": DEVICES[self.device]}
 
 
-class Play(NamedTuple):
-    item: str
+class Feedback(NamedTuple):
     delay_s: float
+    event: dict[str, Any]
+
+    @property
+    def is_play(self) -> bool:
+        return self.event["type"] == "interaction"
 
 
 class Listeners:
@@ -71,31 +80,36 @@ class Listeners:
         device = min(len(DEVICES) - 1, int(np.searchsorted(self._devices[number], self._rng.random())))
         return Visitor(number, device, time)
 
-    def play_elsewhere(self, visitor: Visitor) -> dict[str, Any]:
-        """A play that no shelf led to, such as from a search."""
-        (item,) = self._pick(self._appeal(visitor, np.arange(len(self._music.ids))) * self._music.fame, 1)
-        self._played[visitor.number].add(item)
-        ids = self._music.ids
-        return {
-            "type": "interaction",
-            "action": "play",
-            "user": visitor.user,
-            "item": ids[item],
-            "time": visitor.time,
-        }
-
-    def browse(self, visitor: Visitor, shelf: list[str]) -> list[Play]:
-        """Goes along a shelf from the left, and may stop after each item."""
-        items, plays = np.array([self._music.number[item] for item in shelf], int), []
-        for item, appeal in zip(items.tolist(), self._appeal(visitor, items), strict=True):
-            played = self._rng.random() < appeal
-            if played:
-                delay = self._rng.exponential(_LATE_S if self._rng.random() < _LATE_SHARE else _PROMPT_S)
-                plays.append(Play(self._music.ids[item], delay))
+    def past(self, now: float) -> Iterator[dict[str, Any]]:
+        """Profiles, and a month of plays that no shelf led to, such as from searches."""
+        yield from self.profile_events()
+        self._taste_at[:] = now - _PAST_S
+        everything = np.arange(len(self._music.ids))
+        for time in np.sort(now - _PAST_S * self._rng.random(_PAST_SESSIONS * self.count)).tolist():
+            visitor = self.arrive(time)
+            for item in self._pick(self._appeal(visitor, everything) * self._music.fame, _PLAYS_PER_SESSION):
                 self._played[visitor.number].add(item)
-            if self._rng.random() > (_NEXT_ITEM_AFTER_PLAY if played else _NEXT_ITEM):
+                yield _play(visitor, self._music.ids[item]) | {"time": time}
+
+    def browse(self, visitor: Visitor, shelves: list[Shelf]) -> list[Feedback]:
+        """Goes down the page and along each shelf, and may stop after any item or shelf."""
+        luck, feedback = np.random.default_rng([visitor.number, int(visitor.time * 1e6)]), []
+        for shelf in shelves:
+            feedback.append(Feedback(0.0, {"type": "impression", "user": visitor.user, "decision": shelf.decision}))
+            items = np.array([self._music.number[one.item] for one in shelf.items], int)
+            for item, appeal in zip(items.tolist(), self._appeal(visitor, items), strict=True):
+                played = luck.random() < appeal
+                if played:
+                    delay_s = luck.exponential(_LATE_S if luck.random() < _LATE_SHARE else _PROMPT_S)
+                    feedback.append(
+                        Feedback(delay_s, _play(visitor, self._music.ids[item]) | {"decision": shelf.decision})
+                    )
+                    self._played[visitor.number].add(item)
+                if luck.random() > (_NEXT_ITEM_AFTER_PLAY if played else _NEXT_ITEM):
+                    break
+            if luck.random() > (_NEXT_SHELF_AFTER_PLAY if feedback[-1].is_play else _NEXT_SHELF):
                 break
-        return plays
+        return feedback
 
     def _appeal(self, visitor: Visitor, items: Any) -> Any:
         """The chance that the visitor plays each item, once they look at it."""
@@ -121,3 +135,7 @@ class Listeners:
 
     def _pick(self, weights: Any, count: int) -> list[int]:
         return np.argsort(self._rng.exponential(size=len(weights)) / weights)[:count].tolist()
+
+
+def _play(visitor: Visitor, item: str) -> dict[str, Any]:
+    return {"type": "interaction", "action": "play", "user": visitor.user, "item": item}

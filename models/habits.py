@@ -1,0 +1,38 @@
+"""What a user's shard remembers for each template: how they take to its shelves, and which items it served them."""
+
+import msgspec
+import numpy as np
+
+from .decision import Decision
+from .kernel import Keys
+from .keys import key_of
+
+_KEPT_PER_SIGHT = 0.98
+MOST_SERVED = 20_000
+_SERVED = np.dtype([("template", "<u8"), ("item", "<u8"), ("time", "<u4"), ("until", "<u4")])
+
+_decode = msgspec.msgpack.Decoder(dict[str, tuple[float, float]]).decode
+
+
+def habits_in(packed: bytes) -> dict[str, tuple[float, float]]:
+    """For each template, how many of its shelves the user saw on a page, and how many they acted on."""
+    return _decode(packed) if packed else {}
+
+
+def with_shelf(packed: bytes, template: str, seen: bool, acted: bool) -> bytes:
+    habits = habits_in(packed)
+    sights, actions = habits.get(template, (0.0, 0.0))
+    kept = _KEPT_PER_SIGHT if seen else 1.0
+    return msgspec.msgpack.encode(habits | {template: (kept * sights + seen, kept * actions + acted)})
+
+
+def with_served(packed: bytes, decision: Decision, away_s: float) -> bytes:
+    earlier, new = np.frombuffer(packed, _SERVED), np.zeros(len(decision.items), _SERVED)
+    new["template"], new["item"] = key_of(decision.template), np.frombuffer(decision.keys, np.uint64)
+    new["time"], new["until"] = int(decision.time) + 1, int(min(decision.time + away_s + 1, 0xFFFFFFFF))
+    return (earlier[earlier["until"] > decision.time].tobytes() + new.tobytes())[-MOST_SERVED * _SERVED.itemsize :]
+
+
+def served_since(packed: bytes, template: str, time: float) -> Keys:
+    served = np.frombuffer(packed, _SERVED)
+    return served["item"][(served["template"] == key_of(template)) & (served["time"] > time)]

@@ -1,0 +1,105 @@
+"""What one request asks of one template, worked out before any retrieval."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...schemas import limits
+from ...schemas.config import DEFAULT_SHELF_SIZE, Template
+from ...schemas.filters import UNKNOWABLE, Clause, bind
+from ...schemas.requests import Request
+from ...schemas.values import parse_fields, parse_ids
+from ..context import clock, parse_context
+from ..habits import served_since
+from ..kernel import FilterArrays, Keys, Rows
+from ..keys import NO_KEYS, keys_of
+from ..model import Model
+from ..retrieval.selection import compile_conditions
+from ..visit import UserState, Visit
+
+_DEFAULT_MIN_SIZE = 4
+
+
+@dataclass(slots=True)
+class Call:
+    """One request. `excluded` are the keys that it bars itself."""
+
+    request: Request
+    user: str | None
+    state: UserState
+    context: dict[str, Any]
+    visit: Visit
+    where: dict[str, Any]
+    clauses: list[Clause]
+    excluded: Keys
+
+    def placeholder(self, name: str) -> Any:
+        scope, _, name = name.partition(".")
+        if scope == "context":
+            return (self.request.context or {}).get(name)
+        return self.visit.profile and self.visit.profile.field(name) if self.state.known else UNKNOWABLE
+
+
+@dataclass(slots=True)
+class Brief:
+    """`caps` is `max_per` by label field. `offered` are the caller's candidates."""
+
+    call: Call
+    name: str
+    template: Template
+    size: int
+    where: FilterArrays
+    barred: Keys
+    caps: Rows
+    offered: list[str] = field(default_factory=list)
+
+    def min_size(self, relaxed: bool) -> int:
+        """The default gives way when nothing else can be served."""
+        return min(self.size, self.template.min_size or (1 if relaxed else _DEFAULT_MIN_SIZE))
+
+
+class Briefs:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        config = self._config = model.config
+        self._where = {name: config.where_clauses(template.where) for name, template in config.templates.items()}
+        self._when = {name: config.when_clauses(template.when) for name, template in config.templates.items()}
+        self._caps = {
+            name: np.array([template.max_per.get(field, 0) for field in config.label_fields], np.int32)
+            for name, template in config.templates.items()
+        }
+        self._no_filter = compile_conditions([], model.catalogue)
+
+    def call(self, request: Request, user: str | None, state: UserState, now: float, where: Any) -> Call:
+        context = parse_context(request.context, self._config)
+        excluded = keys_of(parse_ids(request.exclude, "exclude", limits.CANDIDATES)) if request.exclude else NO_KEYS
+        clauses = self._config.where_clauses(where) if where else []
+        return Call(request, user, state, context, self._model.visit(state, context, now), where, clauses, excluded)
+
+    def brief(self, call: Call, name: str, size: int | None = None) -> Brief:
+        template, now = self._config.template(name), call.visit.time
+        conditions = [bind(clause, call.placeholder, now) for clause in (*self._where[name], *call.clauses)]
+        where = compile_conditions(conditions, self._model.catalogue) if conditions else self._no_filter
+        barred = [call.excluded, self._model.hidden_from(call.user)]
+        if template.repeat_after:
+            barred.append(served_since(call.state.served, name, now - template.repeat_after_s))
+        size = size or template.size or DEFAULT_SHELF_SIZE
+        return Brief(call, name, template, size, where, np.concatenate(barred), self._caps[name])
+
+    def suits(self, call: Call, name: str) -> bool:
+        """Whether the template's `when` holds."""
+        return all(self._holds(call, clause) for clause in self._when[name])
+
+    def _holds(self, call: Call, clause: Clause) -> bool:
+        hour, weekday = clock(call.context, call.visit.time)
+        if clause.field.startswith("user."):
+            if not call.state.known:
+                return False
+            value = call.visit.profile and call.visit.profile.parsed(clause.field.removeprefix("user."), clause.type)
+        elif clause.field in ("hour", "weekday"):
+            value = hour if clause.field == "hour" else [str(weekday)]
+        else:
+            sent = {clause.field: (call.request.context or {}).get(clause.field)}
+            value = parse_fields(sent, self._config.context_fields).get(clause.field)
+        return bind(clause, call.placeholder, call.visit.time).holds(value)

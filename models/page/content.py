@@ -1,0 +1,168 @@
+"""Fills one shelf: chooses its seed among those that can fill it, ranks the candidates, and keeps variety."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...schemas.errors import InvalidInput
+from ...schemas.requests import Pin
+from ...schemas.values import parse_ids
+from ..bandits.position import MEASURED_SLOTS
+from ..decision import Choice, Exploration
+from ..kernel import FeatureMatrix, Keys, Rows
+from ..keys import NO_ROWS, keys_of
+from ..model import Model
+from ..retrieval.index import Search
+from ..retrieval.selection import varied
+from .brief import Brief
+from .offers import Offer
+from .seed import Part, Seed, Seeds
+from .sources import Pool, Sources, without_traits
+
+_LEAST_RANDOM_SHARE = 1e-3  # so that no seed's propensity is zero
+
+
+@dataclass(slots=True)
+class Draft:
+    """A shelf that has no id and no place on a page yet. The arrays have an entry for each slot."""
+
+    brief: Brief
+    seed: Seed
+    keys: Keys
+    rows: Rows
+    features: FeatureMatrix
+    scores: Any
+    named: list[tuple[Keys, list[str]]]
+    exploration: Exploration | None = None
+    pins: list[int] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    propensity: float | None = None
+    consistent: bool = False
+
+
+def two_slots(count: int, chance: random.Random) -> list[int]:
+    """To swap. Half of all swaps take in the first slot, against which the others' position bias is measured."""
+    if chance.random() < 0.5:
+        return [0, chance.randrange(1, min(count, MEASURED_SLOTS))]
+    return chance.sample(range(count), 2)
+
+
+class Content:
+    def __init__(self, model: Model, seeds: Seeds, rng: np.random.Generator, chance: random.Random) -> None:
+        self._model = model
+        self._seeds = seeds
+        self._rng = rng
+        self._chance = chance
+        self._sources = Sources(model, seeds, rng)
+
+    def with_seed(self, brief: Brief, seed: Seed, barred: Keys, pins: Sequence[Pin] = ()) -> Draft:
+        return self._arrange(brief, seed, self._sources.gather(brief, seed, barred), barred, pins)
+
+    def empty(self, brief: Brief, seed: Seed) -> Draft:
+        keys = keys_of([])
+        return self._arrange(brief, seed, Pool(keys, NO_ROWS, [], [], None), keys, ())
+
+    def with_best_seed(
+        self, brief: Brief, offer: Offer, barred: Keys, need: int, taken: list[list[Part]], pins: Sequence[Pin] = ()
+    ) -> Draft | None:
+        """None if every seed is thinner than `need` or the twin of one that is `taken`."""
+        template, seeds, pools = brief.template, self._seeds, {}
+        usable = self._sources.surely_fill(brief, offer.narrowings, barred, need)
+        for index, rows in enumerate(offer.seeds.tolist()):
+            if taken and any(seeds.are_twins(seeds.parts(template, rows), other) for other in taken):
+                usable[index] = False
+            elif not usable[index]:
+                pools[index] = self._sources.gather(brief, offer.seed(index), barred)
+                usable[index] = len(self._varied(brief, pools[index].rows, need)) == need
+        share = 1.0 if template.seed_policy == "random" else max(template.explore, _LEAST_RANDOM_SHARE)
+        while usable.any():
+            chances = offer.options.propensities(usable, share, self._rng).tolist()
+            (index,) = self._chance.choices(range(len(chances)), chances)
+            pool = pools.get(index) or self._sources.gather(brief, offer.seed(index), barred)
+            draft = self._arrange(brief, offer.seed(index), pool, barred, pins)
+            if len(draft.keys) >= need:
+                draft.choices.append(self._model.seed_choosers[brief.name].choice(offer.options, index))
+                draft.propensity, draft.consistent = chances[index], chances[index] == max(chances)
+                return draft
+            usable[index] = False  # in this order, items with several values used up `max_per` early
+        return None
+
+    def _arrange(self, brief: Brief, seed: Seed, pool: Pool, barred: Keys, pins: Sequence[Pin]) -> Draft:
+        features = self._model.features(brief.call.visit, brief.name, pool.keys, pool.rows, pool.sources, pool.likeness)
+        scores = self._scores(brief, pool, features)
+        order = (-scores).argsort(kind="stable")
+        pinned = self._pinned(brief, seed, barred, pins) if pins else None
+        ahead = NO_ROWS
+        if pinned:
+            order, ahead = order[~np.isin(pool.keys[order], pinned[1])], pinned[2]
+        if brief.caps.any():
+            shown = order[self._varied(brief, pool.rows[order], brief.size, ahead)]
+        else:
+            shown = order[: brief.size - len(ahead)].copy()
+        exploration = None
+        if self._chance.random() < brief.template.explore:
+            exploration = self._explore(brief, pool.rows, order, shown, ahead)
+        parts = pool.keys[shown], pool.rows[shown], features[shown], scores[shown]
+        draft = Draft(brief, seed, *parts, pool.named, exploration)
+        if pinned:
+            _insert(draft, *pinned)
+        return draft
+
+    def _scores(self, brief: Brief, pool: Pool, features: FeatureMatrix) -> Any:
+        model, policy = self._model, brief.template.policy
+        if policy == "bandit":
+            return model.extractor.draw_scores(features, model.statistics.posterior(brief.name), self._rng)
+        if policy == "affinity":
+            return model.extractor.affinity_scores(features)
+        turns = np.full(len(features), np.inf)
+        for _, offered in pool.sources or [("", np.arange(len(features)))]:
+            turns[offered] = np.minimum(turns[offered], np.arange(len(offered)) + self._rng.random(len(offered)))
+        return 1 / (1 + turns)
+
+    def _varied(self, brief: Brief, rows: Rows, size: int, ahead: Rows = NO_ROWS) -> Any:
+        """Positions in `rows`. The items `ahead` count towards `size` and `max_per`."""
+        kept = varied(np.concatenate([ahead, rows]), size, len(ahead), brief.caps, self._model.catalogue.arrays())
+        return kept[len(ahead) :] - len(ahead)
+
+    def _explore(self, brief: Brief, rows: Rows, order: Any, shown: Any, ahead: Rows) -> Exploration | None:
+        """Swaps two slots of `shown`, or fills one from the candidates that missed the shelf."""
+        if len(order) > len(shown) > 0 and (len(shown) < 2 or self._chance.random() < 0.5):
+            slot, others = self._chance.randrange(len(shown)), order[~np.isin(order, shown)].tolist()
+            if brief.caps.any():
+                rest = np.concatenate([ahead, rows[np.delete(shown, slot)]])
+                others = [one for one in others if len(self._varied(brief, rows[one : one + 1], len(rest) + 1, rest))]
+            if not others:
+                return None
+            shown[slot] = self._chance.choice(others)
+            return Exploration([slot], choices=len(others))
+        if len(shown) < 2:
+            return None
+        slots = two_slots(len(shown), self._chance)
+        shown[slots] = shown[slots[::-1]]
+        return Exploration(slots)
+
+    def _pinned(
+        self, brief: Brief, seed: Seed, barred: Keys, pins: Sequence[Pin]
+    ) -> tuple[list[int], Keys, Rows, list[str]] | None:
+        """The slots, keys, rows and ids of the pins that pass every filter."""
+        pins = sorted(pins, key=lambda pin: pin.position)
+        ids = parse_ids([pin.item for pin in pins], "pins", len(pins))
+        if len({pin.position for pin in pins}) < len(pins) or len(set(ids)) < len(ids):
+            raise InvalidInput("`pins` names an item or a position twice")
+        search = Search(brief.where, without_traits(seed.narrowing), barred, brief.caps)
+        places, keys, rows = self._sources.admitted(keys_of(ids), search)
+        return ([pins[at].position - 1 for at in places], keys, rows, [ids[at] for at in places]) if len(keys) else None
+
+
+def _insert(draft: Draft, slots: list[int], keys: Keys, rows: Rows, ids: list[str]) -> None:
+    """A pin beyond the end of a short shelf comes last."""
+    before = np.minimum(np.array(slots) - np.arange(len(slots)), len(draft.keys))
+    draft.pins = (before + np.arange(len(slots))).tolist()
+    if draft.exploration:
+        draft.exploration.slots = [slot + int(np.count_nonzero(before <= slot)) for slot in draft.exploration.slots]
+    draft.keys, draft.rows = np.insert(draft.keys, before, keys), np.insert(draft.rows, before, rows)
+    draft.features, draft.scores = np.insert(draft.features, before, 0, axis=0), np.insert(draft.scores, before, 0)
+    draft.named = [*draft.named, (keys, ids)]

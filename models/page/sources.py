@@ -1,0 +1,216 @@
+"""The sources of a shelf's candidates. Each obeys the filter, the seed and the barred items."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...schemas.config import SOURCES
+from ..features.base import Likeness
+from ..history import DISLIKE, LONG, SHORT
+from ..kernel import IntTable, Keys, Rows
+from ..keys import NO_ROWS, UNKNOWN, KeyTable, keys_of, without_keys
+from ..model import Model
+from ..retrieval.index import Search
+from ..retrieval.selection import FIRST_TRAIT, NOT_VALUE, TRAITS, allowed
+from ..retrieval.traits import representatives, traits_of
+from ..visit import Visit
+from .brief import Brief
+from .custom import CustomSource, SourceQuery
+from .offers import wanted_values
+from .seed import Seed, Seeds
+
+_CANDIDATES = 200
+"""For a shelf, from all its sources together."""
+_FEWEST_PER_SOURCE = 50
+_RANDOM_SHARE = 0.1
+_SPARE_VARIETY = 3  # candidates for each slot that `max_per` allows a value
+_OUTSIDE_WEIGHT = 0.1  # of an interaction with an item that this shelf could not hold
+_PROFILE_SHARE = 0.3
+_LATEST_ITEMS = 3
+
+
+class Pool(NamedTuple):
+    """`sources` pairs each name, if there are several, with the positions of its candidates in its own order.
+
+    `named` holds the ids that came from outside the catalogue, with their keys.
+    """
+
+    keys: Keys
+    rows: Rows
+    sources: list[tuple[str, Any]]
+    named: list[tuple[Keys, list[str]]]
+    likeness: Likeness | None
+
+
+class _Task(NamedTuple):
+    """`near` also asks for one of the seed's traits."""
+
+    brief: Brief
+    visit: Visit
+    search: Search
+    near: Search
+    likeness: Likeness | None
+    want: int
+    need: int
+
+
+class Sources:
+    def __init__(self, model: Model, seeds: Seeds, rng: np.random.Generator) -> None:
+        self._model = model
+        self._catalogue = model.catalogue
+        self._index = model.index
+        self._seeds = seeds
+        self._rng = rng
+        names = {name for template in model.config.templates.values() for name in template.source_names}
+        self._custom = {name: CustomSource(name, model.config.folder) for name in names - set(SOURCES)}
+        self._built_in = {
+            "popular": self._popular,
+            "personal": self._personal,
+            "new": self._new,
+            "similar": self._similar,
+            "history": self._history,
+        }
+
+    def gather(self, brief: Brief, seed: Seed, barred: Keys) -> Pool:
+        names, task = brief.template.source_names, self._task(brief, seed, barred)
+        found, named = [], []
+        for name in names:
+            if source := self._built_in.get(name):
+                rows = source(task)
+                found.append((self._catalogue.items.keys[rows], rows))
+            else:
+                ids = brief.offered if name == "request" else self._custom[name](self._query(task, seed))
+                named.append((keys_of(ids), ids))
+                found.append(self.admitted(named[-1][0], task.search)[1:])
+        if len(found) == 1:
+            return Pool(found[0][0], found[0][1], [], named, task.likeness)
+        table = KeyTable(sum(len(keys) for keys, _ in found))
+        sources = [(name, table.intern(keys) - 1) for name, (keys, _) in zip(names, found, strict=True)]
+        keys = table.keys[1 : table.size]
+        return Pool(keys, self._catalogue.items.find(keys), sources, named, task.likeness)
+
+    def admitted(self, keys: Keys, search: Search) -> tuple[Rows, Keys, Rows]:
+        """Of ids from outside, the positions, keys and rows of those that may be shown, each once."""
+        places = without_keys(keys, search.barred)
+        rows = self._catalogue.items.find(keys[places])
+        mask = allowed(rows, self._catalogue.arrays(), search.where, search.narrowing)
+        return places[mask], keys[places[mask]], rows[mask]
+
+    def surely_fill(self, brief: Brief, narrowings: IntTable, barred: Keys, need: int) -> Any:
+        """For each seed, true if its sources will find `need` items. False may mean that only `gather` can tell."""
+        template = brief.template
+        if {"popular", "new", *["similar"] * bool(template.like)}.isdisjoint(template.source_names):
+            if "personal" not in template.source_names:
+                return np.zeros(len(narrowings), bool)
+            barred = self._with_played(barred, brief.call.visit)
+        enough = self._index.surely_enough(Search(brief.where, NO_ROWS, barred, brief.caps), narrowings, need)
+        return enough & (narrowings[:, FIRST_TRAIT] != UNKNOWN) if template.like else enough
+
+    def _task(self, brief: Brief, seed: Seed, barred: Keys) -> _Task:
+        template, visit = brief.template, brief.call.visit
+        search = near = Search(brief.where, seed.narrowing, barred, _SPARE_VARIETY * brief.caps)
+        likeness = None
+        if template.like:
+            search = near._replace(narrowing=without_traits(seed.narrowing))
+            count = np.count_nonzero(seed.shares)
+            rows = representatives(seed.narrowing, self._index.popular.arrays())
+            likeness = Likeness(seed.narrowing[FIRST_TRAIT:][:count], seed.shares[:count], self._centres(rows))
+        elif "similar" in template.source_names:
+            rows = self._liked(visit, visit.signals[:, SHORT] + 1e-6 * visit.signals[:, LONG])[:_LATEST_ITEMS]
+            traits = traits_of(rows, np.ones(len(rows)), UNKNOWN, self._catalogue.size, self._catalogue.arrays())
+            likeness = Likeness(*traits, self._centres(rows))
+        want = max(_FEWEST_PER_SOURCE, _CANDIDATES // len(template.source_names), 2 * _SPARE_VARIETY * brief.size)
+        return _Task(brief, visit, search, near, likeness, want, _SPARE_VARIETY * brief.size)
+
+    def _best(self, task: _Task, heaps: Any, barred: Keys | None = None, want: int | None = None) -> Rows:
+        if task.brief.template.like and task.near.narrowing[FIRST_TRAIT] == UNKNOWN:
+            return NO_ROWS  # nothing shares a value with the seed
+        search = task.near if barred is None else task.near._replace(barred=barred)
+        return self._index.best(heaps, search, want or task.want, min(task.need, want or task.want))
+
+    def _popular(self, task: _Task) -> Rows:
+        """With a few random items, and more while few have any interactions, so that each can prove itself."""
+        heaps = self._index.popular
+        rows = self._best(task, heaps)
+        heaps.reorder(rows)  # a trend fades faster than the heaps assume
+        if len(rows) < task.want:
+            return rows
+        kept = max(task.need, int(np.count_nonzero(heaps.arrays()[0][rows] > 0)))
+        draws = self._rng.random(int((1 + _RANDOM_SHARE) * task.want) - kept)
+        return self._index.passing(task.near, np.concatenate([rows[:kept], self._index.sample(task.near, draws)]))
+
+    def _new(self, task: _Task) -> Rows:
+        return self._best(task, self._index.newest(task.brief.template))
+
+    def _history(self, task: _Task) -> Rows:
+        signals = task.visit.signals
+        return self._index.passing(task.search, self._liked(task.visit, signals[:, SHORT] + signals[:, LONG]))[
+            : task.want
+        ]
+
+    def _personal(self, task: _Task) -> Rows:
+        """Items that the user has not played: near their taste by vector and by field, and else popular."""
+        visit, catalogue = task.visit, self._catalogue
+        search = task.near._replace(barred=self._with_played(task.near.barred, visit))
+        inside = allowed(visit.rows, catalogue.arrays(), search.where, search.narrowing)
+        weights: Any = visit.signals[:, SHORT] + visit.signals[:, LONG] - visit.signals[:, DISLIKE]
+        acted, weights = visit.rows[weights != 0], (weights * np.where(inside, 1, _OUTSIDE_WEIGHT))[weights != 0]
+        traits, shares = traits_of(acted, weights, search.narrowing[NOT_VALUE], catalogue.size, catalogue.arrays())
+        if len(wanted := wanted_values(visit)[:TRAITS]):
+            traits = np.concatenate([traits, wanted])
+            shares = np.concatenate([shares * (1 - _PROFILE_SHARE), np.full(len(wanted), _PROFILE_SHARE / len(wanted))])
+        pairs = zip(self._model.config.matched_fields, visit.wants, strict=True)
+        own = [(field, want) for (field, _), want in pairs if field in catalogue.vectors and want is not None]
+        rows = self._resembling(search, traits, shares, [*visit.vectors.items(), *own], task.want)
+        return self._topped_up(task, rows, search.barred)
+
+    def _similar(self, task: _Task) -> Rows:
+        """Like the seed or, in a template with no `like`, like the user's latest items."""
+        assert task.likeness is not None
+        traits, shares, vectors = task.likeness
+        if task.brief.template.like:
+            rows = self._resembling(task.search, traits, shares, list(vectors.items()), task.want)
+            return self._topped_up(task, rows, task.search.barred)
+        search = task.search._replace(barred=self._with_played(task.search.barred, task.visit))
+        return self._resembling(search, traits, shares, list(vectors.items()), task.want)
+
+    def _resembling(self, search: Search, traits: Rows, shares: Any, vectors: list[tuple[str, Any]], want: int) -> Rows:
+        each = want // max(1, len(vectors) + bool(len(traits)))
+        found = [self._index.nearest(search, field, vector, each) for field, vector in vectors if vector.any()]
+        rows = self._index.with_traits(search, traits, shares, each)
+        return self._index.passing(search, np.concatenate([*found, rows])) if found else rows
+
+    def _topped_up(self, task: _Task, rows: Rows, barred: Keys) -> Rows:
+        if len(rows) >= task.want // 2 and not task.brief.caps.any():
+            return rows
+        barred = np.concatenate([barred, self._catalogue.items.keys[rows]])
+        return np.concatenate(
+            [rows, self._best(task, self._index.popular, barred, max(task.need, task.want - len(rows)))]
+        )
+
+    def _with_played(self, barred: Keys, visit: Visit) -> Keys:
+        played = visit.rows[visit.signals[:, LONG] + visit.signals[:, DISLIKE] > 0]
+        return np.concatenate([barred, self._catalogue.items.keys[played]])
+
+    def _liked(self, visit: Visit, strengths: Any) -> Rows:
+        """The items that the user acted on more than against, by their summed strengths."""
+        rows, item = np.unique(visit.rows, return_inverse=True)
+        liked = (np.bincount(item, visit.signals[:, LONG] - visit.signals[:, DISLIKE]) > 0) & (rows != UNKNOWN)
+        return rows[liked][np.argsort(-np.bincount(item, strengths)[liked])]
+
+    def _centres(self, rows: Rows) -> dict[str, Any]:
+        sums = {field: column.data[rows].sum(axis=0) for field, column in self._catalogue.vectors.items()}
+        return {field: total / np.linalg.norm(total) for field, total in sums.items() if total.any()}
+
+    def _query(self, task: _Task, seed: Seed) -> SourceQuery:
+        brief, visit = task.brief, task.visit
+        cards = self._catalogue.cards.data[visit.rows[visit.signals[:, LONG] > 0][::-1]]
+        history = list(dict.fromkeys(card[0] for card in cards if card))
+        labels, context = self._seeds.labels(brief.template, seed), dict(brief.call.request.context or {})
+        return SourceQuery(brief.call.user, brief.name, labels, context, history, task.want)
+
+
+def without_traits(narrowing: Rows) -> Rows:
+    plain = narrowing.copy()
+    plain[FIRST_TRAIT:] = UNKNOWN
+    return plain
