@@ -58,7 +58,7 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     situation    packed keys of the context values that held
     comparable   whether it tells about position bias: it holds our own order from the first slot, but for a swap
     consistent   whether its seed was the one with the highest propensity
-    where, barred, offset  what a request with `after` needs: the JSON filter, packed keys, and the items before these
+    where, barred, offset  what a request with `after` needs: the JSON filters, packed keys, and the items before these
     """
 
     id: str

@@ -29,6 +29,7 @@ Signals = Annotated[NDArray[np.float32], _array(types.float32, 2)]
 Slots = Annotated[NDArray[np.uint64], _array(types.uint64, 2)]
 Key = Annotated[int, types.uint64]
 
+OutFloats = Annotated[NDArray[np.float64], _array(types.float64, writable=True)]
 OutKeys = Annotated[NDArray[np.uint64], _array(types.uint64, writable=True)]
 OutSlots = Annotated[NDArray[np.uint64], _array(types.uint64, 2, writable=True)]
 OutIntTable = Annotated[NDArray[np.int32], _array(types.int32, 2, writable=True)]

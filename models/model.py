@@ -10,7 +10,7 @@ from .bandits.choice import Chooser
 from .bandits.position import LEARNED_SLOTS, WHOLE_SHELF, PositionBias
 from .catalogue import Catalogue
 from .decision import Decision
-from .features.base import Likeness, Query
+from .features.base import NO_LUCK, Likeness, Luck, Query
 from .features.extractor import Extractor
 from .features.seeds import seed_features
 from .features.shelves import SHELF_FEATURES
@@ -75,8 +75,9 @@ class Model:
         rows: Rows,
         sources: Sequence[tuple[str, Any]] = (),
         likeness: Likeness | None = None,
+        luck: Luck = NO_LUCK,
     ) -> FeatureMatrix:
-        query = Query(self.catalogue, self.statistics, visit, template, keys, rows, sources, likeness)
+        query = Query(self.catalogue, self.statistics, visit, template, keys, rows, sources, likeness, luck)
         return self.extractor.extract(query)
 
     def decision(

@@ -16,7 +16,7 @@ from ...schemas.config import Config
 from ..context import crossed_facets
 from ..counts import EXPECTED, EXPOSURE, REWARD
 from ..decision import Choice
-from ..features.base import Feature, bounded, prior_of
+from ..features.base import Feature, bounded, prior_of, trust
 from ..history import LONG
 from ..kernel import Floats, FloatTable, IntTable, Key, Keys, Rows, Signals, Slots, helper, kernel
 from ..keys import key_of, keys_of, mix, qualified, row_of
@@ -99,9 +99,8 @@ def _effect(slots: Any, sums: Any, key: Any, wider: float, strength: float) -> t
     """The effect of one cell, and its variance."""
     row = row_of(slots, key)
     exposure = max(0.0, sums[row, EXPOSURE])
-    return (sums[row, REWARD] - sums[row, EXPECTED] - wider * exposure) / (exposure + strength), 1 / (
-        exposure + strength
-    )
+    variance = 1 / (exposure + strength)
+    return (sums[row, REWARD] - sums[row, EXPECTED] - wider * exposure) * variance, variance
 
 
 @kernel
@@ -134,13 +133,12 @@ def _with_effects(
             column, cell = first + 1 + part * (1 + facet_count), mix(bandit, subjects[index, part])
             own, variance = _effect(slots, sums, cell, overall, _OWN_STRENGTH * strength)
             out[index, column] = bounded(own / spread)
-            # An effect whose learned weight is small is mostly chance, and is not worth exploring.
-            variances[index] += variance * min(1.0, max(0.0, weights[column] / spread)) ** 2
+            variances[index] += variance * trust(weights[column], spread) ** 2
             for held in range(len(situation) * crossed[index, part]):
                 wider, at = overall + own + usual[held], column + 1 + facets[held]
                 cross, variance = _effect(slots, sums, mix(cell, situation[held]), wider, _CROSS_STRENGTH * strength)
                 out[index, at] += shares[held] * bounded(cross / spread)
-                variances[index] += variance * (shares[held] * min(1.0, max(0.0, weights[at] / spread))) ** 2
+                variances[index] += variance * (shares[held] * trust(weights[at], spread)) ** 2
     return out, variances
 
 

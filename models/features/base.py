@@ -1,13 +1,14 @@
 """What every family of features shares."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..catalogue import Catalogue
-from ..kernel import FeatureMatrix, Floats, Keys, Rows, helper
-from ..keys import keys_of
+from ..kernel import FeatureMatrix, Floats, Keys, OutFloats, Rows, helper
+from ..keys import keys_of, mix
 from ..statistics import Prior, Statistics
 from ..visit import Visit
 
@@ -39,6 +40,19 @@ class Likeness(NamedTuple):
     vectors: dict[str, Any]
 
 
+class Luck(NamedTuple):
+    """A Thompson draw of how far each candidate, and each of its values, may lie from its record so far.
+
+    Families add to `drawn`, in units of the posterior's noise. Without it, what starts badly is never tried again.
+    """
+
+    seed: int
+    drawn: OutFloats
+
+
+NO_LUCK = Luck(0, np.zeros(0))
+
+
 class Query(NamedTuple):
     """Candidates to describe: `keys`, and their `rows` in the catalogue. `sources` pair a name with its candidates."""
 
@@ -50,6 +64,7 @@ class Query(NamedTuple):
     rows: Rows
     sources: Sequence[tuple[str, Any]]
     likeness: Likeness | None
+    luck: Luck
 
 
 class Family(Protocol):
@@ -57,6 +72,19 @@ class Family(Protocol):
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
         """Writes this family's columns of `out` (candidates, width), which are zero, from column `first`."""
+
+
+@helper
+def luck_of(seed: Any, key: Any) -> float:
+    """A logistic variate of variance 1, the same for every holder of `key`. Its long tails retry the unlucky."""
+    uniform = (float(mix(seed, key) >> np.uint64(12)) + 0.5) / 2.0**52
+    return math.log(uniform / (1 - uniform)) * math.sqrt(3) / math.pi
+
+
+@helper
+def trust(weight: Any, spread: float) -> float:
+    """From 0 to 1. An effect whose learned weight is small is mostly chance, and is not worth exploring."""
+    return min(1.0, max(0.0, weight / spread))
 
 
 @helper

@@ -4,6 +4,7 @@ One weight for each pair such as (speaker, jazz) would need thousands of feature
 cell of counts, and one feature for each pair of fields says how far its cell stands out.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from ...schemas.config import Config
 from ..catalogue import COUNT, START, Catalogue
 from ..context import crossed_facets
 from ..counts import EXPOSURE, REWARD
-from ..kernel import FeatureMatrix, FloatTable, IntTable, Key, Keys, Rows, Slots, helper, kernel
+from ..kernel import FeatureMatrix, Floats, FloatTable, IntTable, Key, Keys, OutFloats, Rows, Slots, helper, kernel
 from ..keys import claim, empty_slots, key_of, mix, row_of
 from ..taxonomy import FIELD, HOLDERS
-from .base import Feature, Query, bounded
+from .base import Feature, Query, bounded, luck_of, trust
 
 RAREST_SHARE = 1 / 256
 """A value that fewer items hold gets no cells: it would fill them too slowly to pay for them."""
@@ -42,6 +43,7 @@ class Crosses:
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
         cells, situation = query.statistics.cells, query.visit.situation
+        posterior = query.statistics.posterior(query.template)
         _fill(
             out,
             first,
@@ -53,7 +55,9 @@ class Crosses:
             cells.table.slots,
             cells.current.data,
             *self._labels(query.catalogue),
-            *query.statistics.posterior(query.template).rate,
+            *posterior.rate,
+            posterior.mean,
+            *query.luck,
         )
 
     def cells(
@@ -97,11 +101,11 @@ def _crossed_values(found: Any, row: int, categories: int, spans: Any, arena: An
 
 
 @helper
-def _excess(slots: Any, sums: Any, key: Any, expected: float, strength: float) -> float:
-    """How far a cell's rate lies above `expected`, shrunk towards zero."""
+def _excess(slots: Any, sums: Any, key: Any, expected: float, strength: float) -> tuple[float, float]:
+    """How far a cell's rate lies above `expected`, shrunk towards zero, and the variance of that for unit noise."""
     row = row_of(slots, key)
     exposure = max(0.0, sums[row, EXPOSURE])
-    return (sums[row, REWARD] - expected * exposure) / (exposure + strength)
+    return (sums[row, REWARD] - expected * exposure) / (exposure + strength), 1 / (exposure + strength)
 
 
 @kernel
@@ -123,11 +127,14 @@ def _fill(
     mean: float,
     spread: float,
     strength: float,
+    weights: Floats,
+    seed: Key,
+    luck: OutFloats,
 ) -> None:
     usual = np.empty(len(situation))
     in_facet = np.zeros(columns.shape[1])
     for held in range(len(situation)):
-        usual[held] = mean + _excess(slots, sums, mix(template, situation[held]), mean, strength)
+        usual[held] = mean + _excess(slots, sums, mix(template, situation[held]), mean, strength)[0]
         in_facet[1 + facets[held]] += 1
 
     most = 0
@@ -135,24 +142,33 @@ def _fill(
         most += min(spans[row, COUNT], _VALUES_PER_ITEM)
     most = min(most, len(value_keys))
     worked_out, effects, used = empty_slots(most), np.empty((most + 1, columns.shape[1])), 1
+    lucks = np.empty(most + 1)
     values, in_field = np.empty(_VALUES_PER_ITEM, np.int32), np.zeros(len(columns))
     for index, row in enumerate(rows):
         count = _crossed_values(values, row, len(columns), spans, arena, value_of, fewest)
         for value in values[:count]:
             in_field[value_of[value, FIELD]] += 1
         for value in values[:count]:
-            at = claim(worked_out, np.uint64(value), used)
+            at, field = claim(worked_out, np.uint64(value), used), value_of[value, FIELD]
             if at == used:
                 used += 1
                 cell = mix(template, value_keys[value])
+                own, unsure = _excess(slots, sums, cell, mean, strength)
+                variance = unsure * trust(weights[first + columns[field, 0]], spread) ** 2
                 effects[at] = 0
-                effects[at, 0] = _excess(slots, sums, cell, mean, strength)
+                effects[at, 0] = own
                 for held in range(len(situation)):
-                    excess = _excess(slots, sums, mix(cell, situation[held]), usual[held] + effects[at, 0], strength)
-                    effects[at, 1 + facets[held]] += excess / in_facet[1 + facets[held]]
+                    excess, unsure = _excess(slots, sums, mix(cell, situation[held]), usual[held] + own, strength)
+                    facet = 1 + facets[held]
+                    effects[at, facet] += excess / in_facet[facet]
+                    if columns[field, facet] >= 0:
+                        weight = weights[first + columns[field, facet]]
+                        variance += unsure * (trust(weight, spread) / in_facet[facet]) ** 2
+                lucks[at] = math.sqrt(variance) * luck_of(seed, value_keys[value])
                 for effect in range(columns.shape[1]):
                     effects[at, effect] = bounded(effects[at, effect] / spread)
-            field = value_of[value, FIELD]
+            if len(luck):
+                luck[index] += lucks[at] / in_field[field]
             for effect in range(columns.shape[1]):
                 if columns[field, effect] >= 0:
                     out[index, first + columns[field, effect]] += effects[at, effect] / in_field[field]

@@ -1,6 +1,5 @@
 """All families of features together, as one matrix."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,8 @@ from .base import Family, Feature, Query, prior_of
 from .crosses import Crosses
 from .numbers import Numbers, Vectors
 from .origin import Origin
-from .popularity import CLICK_RATE, OWN_EFFECT, POPULAR, TRENDING, UNTRIED, Popularity
+from .popularity import CLICK_RATE, OWN_EFFECT, POPULAR, TRENDING, Popularity
 from .profile import Leanings, Matches
-
-_ITEM_NOISE = 0.5
 
 
 class Extractor:
@@ -52,14 +49,6 @@ class Extractor:
         for family, first in self._families:
             family.fill(out, first, query)
         return out
-
-    def draw_scores(self, x: FeatureMatrix, posterior: Posterior, rng: np.random.Generator) -> Any:
-        """One Thompson draw: of the weights, and of each item's own effect, as far as such effects have counted."""
-        rate, mean = posterior.rate, posterior.mean
-        trust = min(1.0, max(0.0, (mean[CLICK_RATE] + mean[OWN_EFFECT]) / rate.spread))
-        deviation = float(_ITEM_NOISE * trust * posterior.noise / math.sqrt(rate.strength))
-        noise = rng.standard_normal(len(x), np.float32) * np.sqrt(x[:, UNTRIED]) * deviation
-        return x @ posterior.draw(rng).astype(np.float32) + noise
 
     def without_own_counts(self, x: FeatureMatrix, posterior: Posterior) -> Any:
         """The float32 reward that each item would be expected to earn if nothing were known of its own record."""

@@ -3,14 +3,15 @@
 import math
 
 from ..counts import EXPECTED, EXPOSURE, REWARD
-from ..kernel import FeatureMatrix, Floats, FloatTable, Rows, kernel
+from ..kernel import FeatureMatrix, Floats, FloatTable, Key, Keys, OutFloats, Rows, kernel
 from ..statistics import ITEMS, POPULARITY, TREND
-from .base import Feature, Query, bounded
+from .base import Feature, Query, bounded, luck_of, trust
 
-CLICK_RATE, POPULAR, TRENDING, UNTRIED, OWN_EFFECT = 1, 2, 3, 4, 6
+CLICK_RATE, POPULAR, TRENDING, NEWLY_ADDED, OWN_EFFECT = range(1, 6)
 """Columns in every layout of items."""
 
 _NEW_FOR_S = 7 * 86_400.0
+_ITEM_LUCK = 0.5
 
 
 class Popularity:
@@ -22,7 +23,6 @@ class Popularity:
             Feature("click_rate", 0.4),
             Feature("popularity", 0.4),
             Feature("trend", 0.1),
-            Feature("untried"),
             Feature("newly_added"),
             Feature("own_effect", 0.4),
         ]
@@ -31,7 +31,8 @@ class Popularity:
         counts, catalogue = query.statistics.counts[ITEMS], query.catalogue
         rate = query.statistics.overall_rate()
         age = catalogue.created.data, query.visit.time
-        _fill(out, first, query.rows, counts.sums.data, counts.totals, catalogue.items.size, *age, *rate)
+        draw = query.keys, query.statistics.posterior(query.template).mean, query.luck.seed, query.luck.drawn
+        _fill(out, first, query.rows, counts.sums.data, counts.totals, catalogue.items.size, *age, *rate, *draw)
 
 
 @kernel
@@ -47,7 +48,12 @@ def _fill(
     mean: float,
     spread: float,
     strength: float,
+    keys: Keys,
+    weights: Floats,
+    seed: Key,
+    luck: OutFloats,
 ) -> None:
+    scale = _ITEM_LUCK * trust(weights[first + CLICK_RATE] + weights[first + OWN_EFFECT], spread)
     for index, row in enumerate(rows):
         exposure = max(0.0, sums[row, EXPOSURE])
         out[index, first] = 1
@@ -58,5 +64,7 @@ def _fill(
         out[index, first + OWN_EFFECT] = bounded(
             (sums[row, REWARD] - sums[row, EXPECTED]) / (exposure + strength) / spread
         )
-        out[index, first + UNTRIED] = strength / (exposure + strength)
-        out[index, first + 5] = _NEW_FOR_S / (_NEW_FOR_S + max(0.0, now - created[row])) if created[row] else 1
+        age = max(0.0, now - created[row]) if created[row] else 0.0
+        out[index, first + NEWLY_ADDED] = _NEW_FOR_S / (_NEW_FOR_S + age)
+        if len(luck):
+            luck[index] += scale * luck_of(seed, keys[index]) / math.sqrt(exposure + strength)

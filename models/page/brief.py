@@ -23,14 +23,14 @@ _DEFAULT_MIN_SIZE = 4
 
 @dataclass(slots=True)
 class Call:
-    """One request. `excluded` are the keys that it bars itself."""
+    """One request. `filters` and the keys in `excluded` are its own, and those of the shelf that it continues."""
 
     request: Request
     user: str | None
     state: UserState
     context: dict[str, Any]
     visit: Visit
-    where: dict[str, Any]
+    filters: list[dict[str, Any]]
     clauses: list[Clause]
     excluded: Keys
 
@@ -71,11 +71,11 @@ class Briefs:
         }
         self._no_filter = compile_conditions([], model.catalogue)
 
-    def call(self, request: Request, user: str | None, state: UserState, now: float, where: Any) -> Call:
+    def call(self, request: Request, user: str | None, state: UserState, now: float, filters: list[Any]) -> Call:
         context = parse_context(request.context, self._config)
         excluded = keys_of(parse_ids(request.exclude, "exclude", limits.CANDIDATES)) if request.exclude else NO_KEYS
-        clauses = self._config.where_clauses(where) if where else []
-        return Call(request, user, state, context, self._model.visit(state, context, now), where, clauses, excluded)
+        clauses = [clause for where in filters for clause in self._config.where_clauses(where)]
+        return Call(request, user, state, context, self._model.visit(state, context, now), filters, clauses, excluded)
 
     def brief(self, call: Call, name: str, size: int | None = None) -> Brief:
         template, now = self._config.template(name), call.visit.time

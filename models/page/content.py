@@ -12,6 +12,7 @@ from ...schemas.requests import Pin
 from ...schemas.values import parse_ids
 from ..bandits.position import MEASURED_SLOTS
 from ..decision import Choice, Exploration
+from ..features.base import Luck
 from ..kernel import FeatureMatrix, Keys, Rows
 from ..keys import NO_ROWS, keys_of
 from ..model import Model
@@ -91,8 +92,10 @@ class Content:
         return None
 
     def _arrange(self, brief: Brief, seed: Seed, pool: Pool, barred: Keys, pins: Sequence[Pin]) -> Draft:
-        features = self._model.features(brief.call.visit, brief.name, pool.keys, pool.rows, pool.sources, pool.likeness)
-        scores = self._scores(brief, pool, features)
+        luck = Luck(self._chance.getrandbits(63), np.zeros(len(pool.keys)))
+        candidates = pool.keys, pool.rows, pool.sources, pool.likeness
+        features = self._model.features(brief.call.visit, brief.name, *candidates, luck)
+        scores = self._scores(brief, pool, features, luck)
         order = (-scores).argsort(kind="stable")
         pinned = self._pinned(brief, seed, barred, pins) if pins else None
         ahead = NO_ROWS
@@ -111,10 +114,11 @@ class Content:
             _insert(draft, *pinned)
         return draft
 
-    def _scores(self, brief: Brief, pool: Pool, features: FeatureMatrix) -> Any:
+    def _scores(self, brief: Brief, pool: Pool, features: FeatureMatrix, luck: Luck) -> Any:
         model, policy = self._model, brief.template.policy
         if policy == "bandit":
-            return model.extractor.draw_scores(features, model.statistics.posterior(brief.name), self._rng)
+            posterior = model.statistics.posterior(brief.name)
+            return features @ posterior.draw(self._rng).astype(np.float32) + posterior.noise * luck.drawn
         if policy == "affinity":
             return model.extractor.affinity_scores(features)
         turns = np.full(len(features), np.inf)

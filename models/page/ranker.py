@@ -50,14 +50,16 @@ class Ranker:
     ) -> Served:
         """`earlier` is the decision that the request names in `after`."""
         template = self._model.config.template(request.template)
-        where, offset = request.where, 0
-        fixed = (
-            self._seeds.named(request.template, template, request.seed) if request.seed or template.seed_parts else []
-        )
+        filters, offset = [request.where] if request.where else [], 0
+        seeded = request.seed is not None or template.seed_parts
+        fixed = self._seeds.named(request.template, template, request.seed) if seeded else []
         if earlier:
             fixed, offset = self._continued(request, user, earlier, fixed), earlier.offset + len(earlier.items)
-            where = (msgspec.json.decode(earlier.where) if earlier.where else {}) | (where or {})
-        call = self._briefs.call(request, user, state, now, where)
+            inherited = msgspec.json.decode(earlier.where or b"[]")
+            filters = inherited + [where for where in filters if where not in inherited]
+            if len(msgspec.json.encode(filters)) > limits.EVENT_BYTES:
+                raise InvalidInput(f"the filters of this shelf take more than {limits.EVENT_BYTES} bytes")
+        call = self._briefs.call(request, user, state, now, filters)
         if earlier:
             shown_before = np.frombuffer(earlier.barred + earlier.keys, np.uint64)
             call.excluded = np.union1d(call.excluded, shown_before)
@@ -80,7 +82,10 @@ class Ranker:
         name = next(iter(pages)) if request.page is None else request.page
         if name not in pages:
             raise unknown("page", name, pages)
-        drafts = self._layout.shelves(self._briefs.call(request, user, state, now, request.where), name, request.size)
+        call = self._briefs.call(request, user, state, now, [request.where] if request.where else [])
+        drafts = self._layout.shelves(call, name, request.size)
+        # So that a shelf that is continued brings no item of the others.
+        call.excluded = np.concatenate([call.excluded, *(draft.keys for draft in drafts)])[: 2 * limits.CANDIDATES]
         curve = self._model.positions.curve(self._model.page_choosers[name].name, pages[name].position_decay, now)
         route, served = self._route(user), []
         for position, (draft, bias) in enumerate(zip(drafts, curve.tolist(), strict=False), 1):
@@ -124,7 +129,7 @@ class Ranker:
         decision.comparable = not (offset or draft.pins or (draft.exploration and draft.exploration.choices))
         decision.seed = self._seeds.labels(brief.template, draft.seed)
         decision.propensity, decision.consistent = draft.propensity, draft.consistent
-        decision.where = msgspec.json.encode(call.where) if call.where else b""
+        decision.where = msgspec.json.encode(call.filters) if call.filters else b""
         decision.barred, decision.offset = call.excluded.tobytes(), offset
         title = self._seeds.title(brief.name, brief.template, draft.seed)
         return Shelf(name, brief.name, title, decision.seed, items, propensity=draft.propensity or UNSET), decision
