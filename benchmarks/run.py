@@ -76,9 +76,9 @@ class Bench:
             self.post_all("/v1/events", bodies, at_once=4)
             eventually(lambda: self.received() >= goal, 600, pause=0.05)
 
-    def ranks_over_http(self, requests):
-        with self.measuring("ranks over HTTP", len(requests)):
-            self.post_all("/v1/rank", requests, at_once=32)
+    def requests_over_http(self, kind, requests):
+        with self.measuring(f"{kind}s over HTTP", len(requests)):
+            self.post_all(f"/v1/{kind}", requests, at_once=32)
             self.worker.publish([{"type": "user", "user": "last"}])  # the decisions are learned too
 
     def events_over_topics(self, events):
@@ -154,7 +154,8 @@ def main(
                         bench.events_over_topics(workload.feedback(events))
                         bench.stock_faust(events)
                         bench.ranks_over_topics(workload.requests(ranks))
-                    bench.ranks_over_http(workload.requests(ranks))
+                    bench.requests_over_http("rank", workload.requests(ranks))
+                    bench.requests_over_http("page", workload.pages(ranks // 5))
                     bench.click_to_posterior()
                 finally:
                     service.close()

@@ -21,6 +21,24 @@ device = "category"
 [templates.search]
 sources = ["request"]
 size = 10
+
+[templates.genre_for_you]
+seeds = ["genre"]
+sources = ["popular", "personal", "new"]
+max_per = { artist = 2 }
+
+[templates.mood_for_you]
+seeds = ["mood"]
+sources = ["popular", "personal"]
+
+[templates.more_like]
+like = "artist"
+
+[templates.for_you]
+sources = ["personal"]
+
+[templates.new_releases]
+sources = ["new"]
 """
 
 
@@ -76,6 +94,9 @@ class Workload:
                 click = {"type": "interaction", "action": "click", "item": item, "id": f"e{self._lists}-{item}"}
                 events.append(("interactions", _encode(click | common)))
         return events[:count]
+
+    def pages(self, count):
+        return [_encode({"user": self._user(), "context": self._context()}) for _ in range(count)]
 
     def requests(self, count):
         return [
