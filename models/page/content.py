@@ -18,6 +18,7 @@ from ..keys import NO_ROWS, keys_of
 from ..model import Model
 from ..retrieval.index import Search
 from ..retrieval.selection import varied
+from ..retrieval.walk import UNSURE, YES
 from .brief import Brief
 from .offers import Offer
 from .seed import Part, Seed, Seeds
@@ -71,11 +72,12 @@ class Content:
     ) -> Draft | None:
         """None if every seed is thinner than `need` or the twin of one that is `taken`."""
         template, seeds, pools = brief.template, self._seeds, {}
-        usable = self._sources.surely_fill(brief, offer.narrowings, barred, need)
+        verdicts = self._sources.can_fill(brief, offer.narrowings, barred, need)
+        usable = verdicts == YES
         for index, rows in enumerate(offer.seeds.tolist()):
             if taken and any(seeds.are_twins(seeds.parts(template, rows), other) for other in taken):
                 usable[index] = False
-            elif not usable[index]:
+            elif verdicts[index] == UNSURE:
                 pools[index] = self._sources.gather(brief, offer.seed(index), barred)
                 usable[index] = len(self._varied(brief, pools[index].rows, need)) == need
         share = 1.0 if template.seed_policy == "random" else max(template.explore, _LEAST_RANDOM_SHARE)

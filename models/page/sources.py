@@ -13,6 +13,7 @@ from ..model import Model
 from ..retrieval.index import Search
 from ..retrieval.selection import FIRST_TRAIT, NOT_VALUE, TRAITS, allowed
 from ..retrieval.traits import representatives, traits_of
+from ..retrieval.walk import NO, UNSURE, YES
 from ..visit import Visit
 from .brief import Brief
 from .custom import CustomSource, SourceQuery
@@ -27,6 +28,7 @@ _SPARE_VARIETY = 3  # candidates for each slot that `max_per` allows a value
 _OUTSIDE_WEIGHT = 0.1  # of an interaction with an item that this shelf could not hold
 _PROFILE_SHARE = 0.3
 _LATEST_ITEMS = 3
+_INDEXED = {"popular", "new", "personal", "similar"}
 
 
 class Pool(NamedTuple):
@@ -96,15 +98,21 @@ class Sources:
         mask = allowed(rows, self._catalogue.arrays(), search.where, search.narrowing)
         return places[mask], keys[places[mask]], rows[mask]
 
-    def surely_fill(self, brief: Brief, narrowings: IntTable, barred: Keys, need: int) -> Any:
-        """For each seed, true if its sources will find `need` items. False may mean that only `gather` can tell."""
-        template = brief.template
-        if {"popular", "new", *["similar"] * bool(template.like)}.isdisjoint(template.source_names):
-            if "personal" not in template.source_names:
-                return np.zeros(len(narrowings), bool)
-            barred = self._with_played(barred, brief.call.visit)
-        enough = self._index.surely_enough(Search(brief.where, NO_ROWS, barred, brief.caps), narrowings, need)
-        return enough & (narrowings[:, FIRST_TRAIT] != UNKNOWN) if template.like else enough
+    def can_fill(self, brief: Brief, narrowings: IntTable, barred: Keys, need: int) -> Any:
+        """For each seed, whether its sources will find `need` items: YES, NO, or UNSURE if only `gather` can tell."""
+        names, like = set(brief.template.source_names), brief.template.like
+        finds_all = not names.isdisjoint(("popular", "new", "similar") if like else ("popular", "new"))
+        if not finds_all and "personal" in names:
+            barred, finds_all = self._with_played(barred, brief.call.visit), True
+        verdicts = self._index.enough(Search(brief.where, NO_ROWS, barred, brief.caps), narrowings, need)
+        if not finds_all:
+            verdicts[verdicts == YES] = UNSURE
+        if like:
+            verdicts[(verdicts == YES) & (narrowings[:, FIRST_TRAIT] == UNKNOWN)] = UNSURE
+        by_vector = like and any(column.data.shape[1] for column in self._catalogue.vectors.values())
+        if not names <= _INDEXED or by_vector:
+            verdicts[verdicts == NO] = UNSURE
+        return verdicts
 
     def _task(self, brief: Brief, seed: Seed, barred: Keys) -> _Task:
         template, visit = brief.template, brief.call.visit

@@ -1,5 +1,6 @@
 """All indexes of the catalogue, and the choice among them for one search."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from .traits import with_traits
 
 _BUDGET = 1024
 """How many items a walk looks at, beyond those it wants, before the passing ones are listed instead."""
-_QUICK_BUDGET = 128
+_COUNT_BUDGET = 16_384
 _UNLIMITED = 1 << 62
 _LISTED_FILTERS, _LISTED_ROWS = 256, 4_000_000
 _TREND_WEIGHT = 4.0
@@ -80,14 +81,20 @@ class Index:
                 return rows
             values, size = walk.heads(self._kinds, arrays[0], where, narrowing)
             listed = self._list(where, size) if listed is None else listed
-            if listed is None or len(listed) > size:
-                return walk.walk(values, NO_ROWS, need, _UNLIMITED, walk.key_set(barred, need), caps, *arrays)[0]
+            # A walk takes about need × catalogue / listed looks, each several times as dear as one at the list.
+            if listed is None or len(listed) > min(size, math.sqrt(4 * need * self._catalogue.size)):
+                budget = _UNLIMITED if listed is None else len(listed)
+                rows, cut_short = walk.walk(values, NO_ROWS, need, budget, walk.key_set(barred, need), caps, *arrays)
+                if listed is None or not cut_short:
+                    return rows
         return walk.walk(NO_ROWS, listed, want, _UNLIMITED, walk.key_set(barred, want), caps, *arrays)[0]
 
-    def surely_enough(self, search: Search, narrowings: IntTable, need: int) -> Any:
-        """For each narrowing, true if `need` items pass; false if they do not, or if that is slow to tell."""
+    def enough(self, search: Search, narrowings: IntTable, need: int) -> Any:
+        """For each narrowing, whether `need` items pass: YES, NO, or UNSURE if that is slow to tell."""
+        listed = self._known_to_pass(search.where)
+        known = (NO_ROWS, False) if listed is None else (listed, True)
         arrays = self.popular.arrays(), self._catalogue.arrays(), search.where, narrowings
-        return walk.surely_enough(self._kinds, need, need + _QUICK_BUDGET, search.barred, search.caps, *arrays)
+        return walk.enough(self._kinds, *known, need, need + _COUNT_BUDGET, search.barred, search.caps, *arrays)
 
     def sample(self, search: Search, draws: Floats) -> Rows:
         """Random passing items, which may be barred."""

@@ -21,6 +21,7 @@ from .selection import (
     take_if_varied,
 )
 
+NO, YES, UNSURE = range(3)
 _TRIES_PER_DRAW = 4
 
 
@@ -115,8 +116,10 @@ def best(
 
 
 @kernel
-def surely_enough(
+def enough(
     kinds: Rows,
+    listed: Rows,
+    is_listed: bool,
     want: int,
     budget: int,
     barred: Keys,
@@ -126,13 +129,33 @@ def surely_enough(
     where: FilterArrays,
     narrowings: IntTable,
 ) -> Any:
-    """For each narrowing, whether a short walk finds `want` items."""
-    enough, slots = np.empty(len(narrowings), np.bool_), key_set(barred, want)
+    """For each narrowing, whether `want` items pass: YES, NO, or UNSURE after `budget` looks.
+
+    If `is_listed`, then `listed` holds every item that passes `where`.
+    """
+    _, lists, pool, _ = heaps
+    keys, _, spans, arena, inherited, value_of, numbers = items
+    clauses, terms = where
+    verdicts, slots, capped = np.empty(len(narrowings), np.int8), key_set(barred, 0), caps.any()
     for index in range(len(narrowings)):
-        values = heads(kinds, heaps, where, narrowings[index])[0]
-        rows, _ = walk(values, values[:0], want, budget, slots.copy(), caps, heaps, items, where, narrowings[index])
-        enough[index] = len(rows) == want
-    return enough
+        narrowing = narrowings[index]
+        values, size = heads(kinds, heaps, where, narrowing)
+        from_list = is_listed and len(listed) < 4 * size  # all of these pass `where`, so the search ends sooner
+        size = len(listed) if from_list else size
+        taken, found, head, at = {np.int32(UNKNOWN): 0}, {np.int32(UNKNOWN)}, 0, 0
+        for look in range(min(size, budget)):
+            while not from_list and at == lists[values[head], COUNT]:
+                head, at = head + 1, 0
+            row = listed[look] if from_list else pool[lists[values[head], START] + at, ROW]
+            at += 1
+            if not passes(row, spans, arena, numbers, clauses, terms, narrowing) or row_of(slots, keys[row]):
+                continue
+            if row not in found and (not capped or take_if_varied(taken, row, caps, spans, arena, inherited, value_of)):
+                found.add(row)
+                if len(found) > want:
+                    break
+        verdicts[index] = YES if len(found) > want else NO if size <= budget else UNSURE
+    return verdicts
 
 
 @kernel
