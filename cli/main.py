@@ -9,7 +9,7 @@ from ..client.http import ServiceError
 from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
-from . import demo, files, service, simulate
+from . import demo, files, operations, service, simulate
 
 app = App(
     name="shelfwise",
@@ -23,6 +23,9 @@ app.command(files.import_files, name="import")
 app.command(files.replay)
 app.command(files.train)
 app.command(simulate.simulate)
+app.command(operations.topics)
+app.command(operations.backup)
+app.command(operations.restore)
 
 
 def main() -> None:

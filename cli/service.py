@@ -86,7 +86,7 @@ def serve(
     uvloop.run(run())
 
 
-def broker(*, data: Path, port: int = 9092) -> None:
+def broker(*, data: Path, port: int = 9092, override: list[str] | None = None) -> None:
     """Run a local Apache Kafka for development, in the foreground. It needs Java 17 and, once, Maven.
 
     Parameters
@@ -95,9 +95,11 @@ def broker(*, data: Path, port: int = 9092) -> None:
         The folder for its topics.
     port
         Its port on 127.0.0.1.
+    override
+        A broker setting, as NAME=VALUE. It may be given several times.
     """
     from ..streams.kafka.local_broker import broker_command
 
-    command = broker_command(port, data)
+    command = broker_command(port, data, override or [])
     print(f"Starting Kafka on 127.0.0.1:{port}", file=sys.stderr, flush=True)
     os.execv(command[0], command)

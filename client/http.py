@@ -1,19 +1,21 @@
 """Calls a running service over HTTP, and tries again while it is away."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from types import TracebackType
 from typing import Self, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
 
-from ..schemas.answers import Receipt, Shelf, Shelves, Stats
+from ..schemas.answers import Done, Receipt, Shelf, Shelves, Stats
 from ..schemas.requests import PageRequest, RankRequest
 
 T = TypeVar("T")
 
 _LONGEST_PAUSE_S = 2.0
+_WHILE_IT_FLOWS = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
 
 
 class ServiceError(Exception):
@@ -38,9 +40,9 @@ class HttpClient:
     async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         await self._session.close()
 
-    async def publish(self, events: Sequence[bytes], wait: bool = False) -> Receipt:
-        """Each of `events` is JSON on one line."""
-        path = f"/v1/events?wait={str(wait).lower()}"
+    async def publish(self, events: Sequence[bytes], wait: bool = False, imported: bool = False) -> Receipt:
+        """Each of `events` is JSON on one line. `imported` says that one with no `time` may be of any age."""
+        path = f"/v1/events?wait={wait}&imported={imported}".lower()
         return await self._call("POST", path, Receipt, b"\n".join(events), "application/x-ndjson")
 
     async def rank(self, request: RankRequest) -> Shelf:
@@ -51,6 +53,23 @@ class HttpClient:
 
     async def stats(self) -> Stats:
         return await self._call("GET", "/v1/stats", Stats)
+
+    async def erase(self, user: str) -> None:
+        await self._call("DELETE", f"/v1/users/{quote(user, safe='')}", Done)
+
+    async def backup(self) -> AsyncIterator[bytes]:
+        await self.stats()  # waits for a service that is starting
+        try:
+            async with self._session.get(f"{self._url}/v1/backup", timeout=_WHILE_IT_FLOWS) as response:
+                if response.status != 200:
+                    _decode(await response.read(), Done, response)
+                async for piece in response.content.iter_any():
+                    yield piece
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ServiceError(f"the backup from {self._url} broke off, and its log says why: {error}") from None
+
+    async def restore(self, part: bytes, merge: bool) -> None:
+        await self._call("POST", f"/v1/restore?merge={merge}".lower(), Done, part, "application/octet-stream")
 
     async def _call(
         self,

@@ -1,6 +1,7 @@
 """The situation of a request: the clock, the caller's context fields and the user's profile."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -39,13 +40,33 @@ def crossed_facets(config: Config) -> list[str]:
     return [*facets(config, *_CROSSED), *CLOCK_FIELDS]
 
 
-def parse_context(context: Mapping[str, Any] | None, config: Config) -> dict[str, Any]:
+class DistinctValues:
+    """Each value of a situation gets counts of its own, so a worker takes in only so many for each field."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, set[str]] = defaultdict(set)
+
+    def admit(self, field: str, label: str) -> bool:
+        known = self._known[field]
+        if len(known) < limits.DISTINCT_CONTEXT_VALUES:
+            known.add(label)
+        return label in known
+
+
+def parse_context(context: Mapping[str, Any] | None, config: Config, distinct: DistinctValues) -> dict[str, Any]:
     """The declared fields of a caller's context, and its own `hour` and `weekday` if it gives them."""
     if not context:
         return {}
     declared = config.context_fields
     parsed = parse_fields({name: value for name, value in context.items() if name in declared}, declared)
     parsed = {name: value for name, value in parsed.items() if declared[name] in _CROSSED}
+    for name, labels in parsed.items():
+        for label in labels[: limits.CONTEXT_VALUES_PER_FIELD] if type(labels) is list else ():
+            if not distinct.admit(name, label):
+                raise InvalidInput(
+                    f"`context.{name}` has had {limits.DISTINCT_CONTEXT_VALUES} distinct values, which is the limit, "
+                    f'and {shown(label)} is another; send a coarser value, or declare the field "stored"'
+                )
     if context.get("hour") is not None:
         hour = parse_number(context["hour"], "hour")
         if not 0 <= hour < 24:
@@ -65,6 +86,7 @@ def clock(context: Mapping[str, Any], time: float) -> tuple[int, int]:
 class SituationReader:
     def __init__(self, config: Config) -> None:
         self._crossed = crossed_facets(config)
+        self._distinct = DistinctValues()
         self._numeric = facets(config, "number")
         self._context_fields = [name for name, kind in config.context_fields.items() if kind in _CROSSED]
         self._situation = lru_cache(_CACHED_SITUATIONS)(self._work_out)
@@ -88,6 +110,7 @@ class SituationReader:
         names, indices = [], []
         for index, (facet, value) in enumerate(known.items()):
             labels = [str(round(3 * _level(value)))] if isinstance(value, float) else value or ()
+            labels = [label for label in labels if self._distinct.admit(facet, label)]
             names += [qualified(facet, label) for label in labels]
             indices += [index] * len(labels)
         numbers = [_level(known[facet]) for facet in self._numeric]

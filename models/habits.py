@@ -30,9 +30,21 @@ def with_served(packed: bytes, decision: Decision, away_s: float) -> bytes:
     earlier, new = np.frombuffer(packed, _SERVED), np.zeros(len(decision.items), _SERVED)
     new["template"], new["item"] = key_of(decision.template), np.frombuffer(decision.keys, np.uint64)
     new["time"], new["until"] = int(decision.time) + 1, int(min(decision.time + away_s + 1, 0xFFFFFFFF))
-    return (earlier[earlier["until"] > decision.time].tobytes() + new.tobytes())[-MOST_SERVED * _SERVED.itemsize :]
+    return merged_served(earlier[earlier["until"] > decision.time].tobytes(), new.tobytes())
 
 
 def served_since(packed: bytes, template: str, time: float) -> Keys:
     served = np.frombuffer(packed, _SERVED)
     return served["item"][(served["template"] == key_of(template)) & (served["time"] > time)]
+
+
+def merged_habits(ours: bytes, theirs: bytes) -> bytes:
+    habits = habits_in(ours)
+    for template, (sights, actions) in habits_in(theirs).items():
+        known = habits.get(template, (0.0, 0.0))
+        habits[template] = (known[0] + sights, known[1] + actions)
+    return msgspec.msgpack.encode(habits)
+
+
+def merged_served(ours: bytes, theirs: bytes) -> bytes:
+    return (ours + theirs)[-MOST_SERVED * _SERVED.itemsize :]

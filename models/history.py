@@ -3,6 +3,7 @@
 It is a sequence of entries, each a header word and then item keys. A header holds, from the low bits,
 the time in seconds (32), a signed weight in 256ths (16) and the number of keys (16).
 An entry of weight 0 lists items that were seen. Any other is one interaction.
+The first entry has no keys: its time is when the user was last active.
 """
 
 import math
@@ -27,6 +28,7 @@ _LARGEST_STEP = 32_767
 _TRIM_AT_BYTES = 12 * 1024
 _KEPT_SEEN, _KEPT_RECENT, _KEPT_FOLDED = 256, 64, 256
 
+_UNSTAMPED = bytes(8)
 _pack_header = struct.Struct("<IhH").pack
 _pack_interaction = struct.Struct("<IhHQ").pack
 
@@ -38,17 +40,36 @@ def action_weight(reward: float, smallest_reward: float) -> float:
 
 def with_interaction(history: bytes, item: int, time: float, weight: float) -> bytes:
     steps = max(-_LARGEST_STEP, min(_LARGEST_STEP, round(weight * _WEIGHT_STEPS)))
-    return _trimmed(history + _pack_interaction(int(time), steps, 1, item))
+    return _extended(history, _pack_interaction(int(time), steps, 1, item))
 
 
 def with_seen(history: bytes, items: bytes, time: float) -> bytes:
     """`items` are packed keys."""
     items = items[: 8 * _KEPT_SEEN]
-    return _trimmed(history + _pack_header(int(time), 0, len(items) // 8) + items)
+    return _extended(history, _pack_header(int(time), 0, len(items) // 8) + items)
 
 
-def _trimmed(history: bytes) -> bytes:
-    return history if len(history) < _TRIM_AT_BYTES else _trim(np.frombuffer(history, np.uint64)).tobytes()
+def merged(ours: bytes, theirs: bytes) -> bytes:
+    return _extended(ours, theirs[8:])
+
+
+def stamped(history: bytes, time: float) -> bytes:
+    return _pack_header(math.ceil(time), 0, 0) + history[8:]
+
+
+def last_active(history: bytes) -> int:
+    return int.from_bytes(history[:4], "little")
+
+
+def is_empty(history: bytes) -> bool:
+    return len(history) <= 8
+
+
+def _extended(history: bytes, entries: bytes) -> bytes:
+    history = (history or _UNSTAMPED) + entries
+    if len(history) < _TRIM_AT_BYTES:
+        return history
+    return history[:8] + _trim(np.frombuffer(history, np.uint64, offset=8)).tobytes()
 
 
 def signals(history: bytes, now: float, until: float = math.inf) -> tuple[Keys, Signals]:

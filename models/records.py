@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ..schemas import limits
 from ..schemas.errors import InvalidInput
 from ..schemas.values import PARSERS, FieldType
 
@@ -45,3 +46,15 @@ _MISSING = (None, 0.0)
 
 decode_record = msgspec.json.Decoder(Record).decode
 encode_record = msgspec.json.Encoder().encode
+
+
+def merged_records(ours: bytes, theirs: bytes) -> bytes:
+    """Of each attribute and field, the later. If together they are too large, ours."""
+    record, other = decode_record(ours), decode_record(theirs)
+    record.created = min(record.created, other.created)
+    for name, (value, time) in other.attributes.items():
+        record.update({name: value}, {}, time)
+    for name, (value, time) in other.fields.items():
+        record.update({}, {name: value}, time)
+    merged = encode_record(record)
+    return merged if len(merged) <= limits.RECORD_BYTES else ours

@@ -25,7 +25,7 @@ async def import_lines(lines: Iterator[Line], client: HttpClient, problems: Prob
     """Each batch is learned before the next is sent, so an import cannot bury live events under a backlog."""
     accepted = 0
     for batch in _batches(lines, problems):
-        receipt = await client.publish([line.raw for line in batch], wait=True)
+        receipt = await client.publish([line.raw for line in batch], wait=True, imported=True)
         accepted += receipt.accepted
         for rejection in receipt.rejected:
             problems.add(batch[rejection.index].place, rejection.reason)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..schemas import events
 from ..schemas.answers import Ledger, Outcome
-from ..schemas.config import Config, Template
+from ..schemas.config import Config, Retention, Template
 from ..schemas.errors import InvalidInput
 from ..schemas.requests import RankRequest
 from ..schemas.values import parse_time
@@ -115,7 +115,7 @@ class _Replay:
 
 
 def _ranking_any_list(config: Config) -> Config:
-    """A logged list is reordered, whatever its template would retrieve."""
+    """A logged list is reordered, whatever its template would retrieve. No user expires on the log's clock."""
     templates = {
         name: Template(
             sources=["request"],
@@ -126,7 +126,7 @@ def _ranking_any_list(config: Config) -> Config:
         )
         for name, template in config.templates.items()
     }
-    return msgspec.structs.replace(config, templates=templates, pages={})
+    return msgspec.structs.replace(config, templates=templates, pages={}, retention=Retention(idle_users="99999w"))
 
 
 def replay(log: Log, config: Config, score_last: float = 0.2, seed: int = 0) -> Report:

@@ -1,6 +1,6 @@
 """What the service says: over HTTP, and on the responses, outcomes and dead-letters topics."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -86,6 +86,24 @@ class Weight(msgspec.Struct):
     sd: float
 
 
+class Learned(msgspec.Struct):
+    """`position_bias` has a curve for whole-shelf impressions, and one for itemised ones."""
+
+    weights: dict[str, Weight]
+    position_bias: dict[str, list[float]]
+    seed_weights: dict[str, Weight] | UnsetType = UNSET
+
+
+class Status(msgspec.Struct):
+    """A `degraded` worker should keep its traffic, but answers some users without their history for now."""
+
+    status: Literal["alive", "ready", "degraded"]
+
+
+class Done(msgspec.Struct):
+    done: bool
+
+
 class SlotOutcome(msgspec.Struct, gc=False):
     item: str
     seen: bool
@@ -112,3 +130,7 @@ class DeadLetter(msgspec.Struct):
     source: str
     reason: str
     event: str
+
+
+class DeadLetters(msgspec.Struct):
+    dead_letters: list[DeadLetter]

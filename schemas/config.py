@@ -100,6 +100,21 @@ class Kafka(Section):
     prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,200}$")] = "shelfwise"
     partitions: Annotated[int, Meta(ge=1, le=1024)] = 8
     replication: Annotated[int, Meta(ge=1, le=9)] | None = None
+    min_in_sync: Annotated[int, Meta(ge=1, le=9)] | None = None
+    tls: bool | None = None  # on if any setting below is given
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+
+
+class Retention(Section):
+    idle_users: str = "365d"
+    logs: str = "7d"
+    erasures: str = "3650d"
+
+    def seconds(self, name: str) -> float:
+        return parse_duration(getattr(self, name), f"[retention] {name}")
 
 
 class Memory(Section):
@@ -125,6 +140,7 @@ class Config(Section):
     learning: Learning = field(default_factory=Learning)
     kafka: Kafka = field(default_factory=Kafka)
     memory: Memory = field(default_factory=Memory)
+    retention: Retention = field(default_factory=Retention)
     folder: Path | None = None  # of the file, where the modules of custom sources are looked for
 
     def template(self, name: str) -> Template:

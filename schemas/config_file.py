@@ -19,6 +19,7 @@ from .config import (
     Learning,
     Memory,
     Page,
+    Retention,
     Template,
     default_actions,
 )
@@ -57,8 +58,9 @@ def parse_config(text: str, folder: Path | None = None) -> Config:
         matches=_named(data, "matches", str),
         pages=_named(data, "pages", Page),
         learning=convert(data.get("learning", {}), Learning, "[learning]"),
-        kafka=convert(data.get("kafka", {}), Kafka, "[kafka]"),
+        kafka=_kafka(data),
         memory=convert(data.get("memory", {}), Memory, "[memory]"),
+        retention=convert(data.get("retention", {}), Retention, "[retention]"),
         folder=folder,
     )
     _check(config)
@@ -89,7 +91,25 @@ def _actions(data: dict[str, Any]) -> dict[str, Action]:
     } or default_actions()
 
 
+def _kafka(data: dict[str, Any]) -> Kafka:
+    table = _table(data, "kafka")
+    if "sasl" in table:
+        table["sasl"], known = str(table["sasl"]).upper(), get_args(get_args(Kafka.__annotations__["sasl"])[0])
+        with _within("[kafka] sasl"):
+            _require("mechanism", table["sasl"], list(known))
+    kafka = convert(table, Kafka, "[kafka]")
+    if kafka.key_file and not kafka.cert_file:
+        raise InvalidInput("[kafka] key_file needs its cert_file")
+    if kafka.tls is False and (kafka.ca_file or kafka.cert_file):
+        raise InvalidInput("[kafka] tls is false, so ca_file and cert_file would not be used; remove one or the other")
+    if kafka.replication and (kafka.min_in_sync or 0) > kafka.replication:
+        raise InvalidInput("[kafka] min_in_sync is more than replication, so nothing could be written")
+    return kafka
+
+
 def _check(config: Config) -> None:
+    for name in Retention.__struct_fields__:
+        config.retention.seconds(name)
     if not config.templates:
         raise InvalidInput('there is no template; add one, such as [templates.home] with sources = ["popular"]')
     if config.item_fields.get("kind", "category") != "category":

@@ -44,6 +44,13 @@ class User(BaseEvent, tag="user"):
     fields: dict[str, Any] | None = None
 
 
+class Alias(BaseEvent, tag="alias"):
+    """The visitor `was` is `user`. What they did, and whatever comes later under the old id, goes to `user`."""
+
+    user: Id
+    was: Id
+
+
 class Impression(BaseEvent, tag="impression"):
     """Items were seen: those in `seen`, or the whole shelf. `ranked` reports another system's list."""
 
@@ -63,7 +70,7 @@ class Interaction(BaseEvent, tag="interaction"):
     count: Annotated[int, Meta(ge=1, le=limits.COUNT)] = 1
 
 
-Event = Item | Value | User | Impression | Interaction
+Event = Item | Value | User | Alias | Impression | Interaction
 
 _SHAPES = {shape.__struct_config__.tag: shape for shape in get_args(Event)}
 _decode = msgspec.json.Decoder(Event).decode

@@ -13,6 +13,7 @@ FORMAT = 1
 
 # Read by the shard's owner alone.
 HISTORY, PROFILE, HABITS, SERVED, DECISION, SLOTS, WAITING, IDS = "h", "u", "b", "o", "d", "s", "w", "k"
+LINKS, TOMBSTONE, OUTBOX = "l", "t", "p"
 # Read by every worker.
 ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, PROGRESS = "i", "v", "x", "m", "c", "r", "z"
 
@@ -32,16 +33,20 @@ class IncompatibleStore(Exception):
 
 
 class Progress(msgspec.Struct):
-    """The last record of each checkpoint.
+    """The last record of each checkpoint, in its private and in its shared part.
 
+    number   of the checkpoint
     offset   of the next journal message to apply
     sources  for each input partition, the last offset applied
     pending  whether anything waits for the clock
     seeds    for each template, how many seeds were chosen, and how many of them had the highest propensity
+    sent     for each other shard, how many letters it was sent
+    restored for each backup, the last part applied
     """
 
     partitions: int
     format: int = FORMAT
+    number: int = 0
     offset: int = 0
     sources: dict[str, int] = {}
     pending: bool = False
@@ -49,15 +54,36 @@ class Progress(msgspec.Struct):
     templates: dict[str, TemplateTotals] = {}
     evictions: Evictions = msgspec.field(default_factory=Evictions)
     seeds: dict[str, tuple[int, int]] = {}
+    sent: dict[int, int] = {}
+    restored: dict[str, int] = {}
+
+    def add(self, other: "Progress") -> None:
+        """Takes in the other's totals."""
+        _add(self.ledger, other.ledger)
+        _add(self.evictions, other.evictions)
+        for name, totals in other.templates.items():
+            _add(self.templates.setdefault(name, TemplateTotals()), totals)
+        for name, (choices, consistent) in other.seeds.items():
+            known = self.seeds.get(name, (0, 0))
+            self.seeds[name] = (known[0] + choices, known[1] + consistent)
 
 
 class _Versioned(msgspec.Struct):
     format: int
 
 
+def check_format(found: int, what: str) -> None:
+    if found != FORMAT:
+        raise IncompatibleStore(f"{what} has format {found}, and this release reads {FORMAT}; upgrade Shelfwise")
+
+
+def _add(total: msgspec.Struct, part: msgspec.Struct) -> None:
+    for name in total.__struct_fields__:
+        setattr(total, name, getattr(total, name) + getattr(part, name))
+
+
 def decode_progress(stored: bytes, partitions: int) -> Progress:
-    if (found := msgspec.json.decode(stored, type=_Versioned).format) != FORMAT:
-        raise IncompatibleStore(f"the stored state has format {found}, and this release reads {FORMAT}; upgrade it")
+    check_format(msgspec.json.decode(stored, type=_Versioned).format, "the stored state")
     progress = msgspec.json.decode(stored, type=Progress)
     if progress.partitions != partitions:
         raise IncompatibleStore(

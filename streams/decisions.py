@@ -12,11 +12,15 @@ from .checkpoint import DECISION, SLOTS, Checkpoint, Records
 from .intake import OWNER_END
 from .slots import OpenDecision, Slots
 
-_OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 1300, 90, 900  # Python's objects, as measured with short ids
+_OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 1600, 90, 900  # Python's objects, as measured with short ids
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_decision = msgspec.msgpack.Decoder(Decision).decode
 _decode_slots = msgspec.msgpack.Decoder(Slots).decode
+
+
+def decode_open(decision: bytes, slots: bytes) -> tuple[Decision, Slots]:
+    return _decode_decision(decision), _decode_slots(slots)
 
 
 class OpenDecisions:
@@ -25,6 +29,7 @@ class OpenDecisions:
     def __init__(self, stored: Records) -> None:
         self.by_id: dict[str, OpenDecision] = {}
         self.changed: set[str] = set()
+        self._by_user: dict[str, set[str]] = {}
         self._deadlines: list[tuple[float, str]] = []
         self._size_bytes = 0
         self._unstored: set[str] = set()
@@ -33,7 +38,7 @@ class OpenDecisions:
         self._layouts: dict[bytes, bytes] = {}
         slots = stored.pop(SLOTS, {})
         for name, decision in stored.pop(DECISION, {}).items():
-            self.open(_decode_decision(decision), _decode_slots(slots[name]))
+            self.open(*decode_open(decision, slots[name]))
         self._unstored.clear()
         self.changed.clear()
 
@@ -43,6 +48,8 @@ class OpenDecisions:
         size += len(decision.barred) + len(decision.where) + _CHOICE_BYTES * len(decision.choices)
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
         heapq.heappush(self._deadlines, (slots.deadline, decision.id))
+        if decision.user:
+            self._by_user.setdefault(decision.user, set()).add(decision.id)
         self._size_bytes += size
         self._unstored.add(decision.id)
         self.changed.add(decision.id)
@@ -52,14 +59,26 @@ class OpenDecisions:
         """Closes those that end soonest, while they are overdue or over budget."""
         while self._deadlines and (self._deadlines[0][0] <= clock or self._size_bytes > budget_bytes):
             name = heapq.heappop(self._deadlines)[1]
-            opened = self.by_id.pop(name)
-            self._size_bytes -= opened.size_bytes
-            self.changed.discard(name)
-            self._unstored.discard(name)
-            self._closed.append(name)
-            outcome = _outcome(opened)
-            self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
-            yield name
+            if name in self.by_id:  # unless it was erased
+                outcome = _outcome(self._drop(name))
+                self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
+                yield name
+
+    def erase(self, user: str) -> list[str]:
+        """Drops the user's decisions, with no outcome."""
+        return [self._drop(name).decision.id for name in list(self._by_user.get(user, ()))]
+
+    def _drop(self, name: str) -> OpenDecision:
+        opened = self.by_id.pop(name)
+        if user := opened.decision.user:
+            self._by_user[user].remove(name)
+            if not self._by_user[user]:
+                del self._by_user[user]
+        self._size_bytes -= opened.size_bytes
+        self.changed.discard(name)
+        self._unstored.discard(name)
+        self._closed.append(name)
+        return opened
 
     def take_changes(self, checkpoint: Checkpoint) -> None:
         checkpoint.private |= {table + name: None for name in self._closed for table in (DECISION, SLOTS)}

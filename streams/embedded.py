@@ -15,13 +15,14 @@ from .worker import Worker
 
 @asynccontextmanager
 async def embedded_worker(model: Model, folder: Path) -> AsyncIterator[Worker]:
-    with closing(SqliteStore(folder)) as store:
+    with closing(SqliteStore(folder, model.config.retention.seconds("logs"))) as store:
         worker = Worker(model, store, token=None)
         store.on_commit = worker.follow
         app = LocalApp()
         journal = app.channel()
         add_learning_agent(app, journal, worker)
         worker.spawn(worker.journal.run())
+        worker.spawn(store.keep_tidy())
         worker.spawn(worker.tick(lambda: {"http": time.time()}))
         async with running(app, worker):
             worker.spawn(_learn(store, journal, worker))

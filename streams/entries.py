@@ -9,6 +9,10 @@ from typing import Any
 import msgspec
 
 from ..models.decision import Decision
+from .checkpoint import FORMAT, check_format
+
+IMPORT = "import"
+"""The source of events from a file, which may be older than they say."""
 
 ENTRY_EVENTS = 256
 ENTRY_BYTES = 512 * 1024
@@ -17,6 +21,7 @@ ENTRY_BYTES = 512 * 1024
 class Accepted(msgspec.Struct, array_like=True, gc=False):
     """`identity` is the event's own id with whatever scopes it; events that share one are duplicates."""
 
+    route: int
     identity: str | None
     time: float
 
@@ -61,6 +66,36 @@ class Update(Accepted, tag=4):
     if_known: bool = False
 
 
+class Aliased(Accepted, tag=7):
+    user: str
+    was: str
+
+
+class Erase(msgspec.Struct, array_like=True, tag=8, gc=False):
+    """`of_visitor` says that it is for an alias of the user who was erased."""
+
+    user: str
+    time: float
+    of_visitor: bool = False
+
+
+class Moved(msgspec.Struct, array_like=True, tag=9, gc=False):
+    """A visitor's records, by table, on their way to `user` through the ids in `trail`. `time` is the alias's."""
+
+    user: str
+    time: float
+    records: dict[str, bytes]
+    trail: list[str]
+
+
+class Restored(msgspec.Struct, array_like=True, tag=10, gc=False):
+    """This shard's share of one part of a backup."""
+
+    backup: str
+    part: int
+    records: list[tuple[str, bytes]]
+
+
 class Rejected(msgspec.Struct, array_like=True, tag=5, gc=False):
     reason: str
     raw: bytes
@@ -72,8 +107,8 @@ class Tick(msgspec.Struct, array_like=True, tag=6, gc=False):
     through: dict[str, float]
 
 
-Event = Seen | Listed | Acted | Update | Rejected
-Fact = Event | Decision | Tick
+Event = Seen | Listed | Acted | Update | Aliased | Rejected
+Fact = Event | Decision | Tick | Erase | Moved | Restored
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -109,8 +144,9 @@ def encode_entry(entry: Entry) -> list[bytes]:
 
 
 def encode_message(entries: list[bytes]) -> bytes:
-    return _encode([msgspec.Raw(entry) for entry in entries])
+    return bytes([FORMAT]) + _encode([msgspec.Raw(entry) for entry in entries])
 
 
 def decode_message(message: bytes) -> Iterator[Entry]:
-    return map(_decode, _split(message))
+    check_format(message[0], "the journal")
+    return map(_decode, _split(memoryview(message)[1:]))

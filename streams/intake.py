@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from ..models.context import parse_context
+from ..models.context import DistinctValues, parse_context
 from ..models.decision import route_in, route_of
 from ..models.history import action_weight
 from ..models.keys import qualified
@@ -16,7 +16,7 @@ from ..schemas.errors import InvalidInput, shown, unknown
 from ..schemas.events import RawEvent, decode_event
 from ..schemas.values import FieldType, Id, parse_fields, parse_id, parse_ids, parse_time
 from .checkpoint import ITEM, PROFILE, VALUE
-from .entries import Acted, Entry, Event, Listed, Rejected, Seen, Update
+from .entries import Acted, Aliased, Entry, Event, Listed, Rejected, Seen, Update
 
 Routed = tuple[int, Event]
 
@@ -56,6 +56,7 @@ class EventReader:
     def __init__(self, config: Config, partitions: int) -> None:
         self.partitions = partitions
         self._config = config
+        self._distinct = DistinctValues()
         self._item_fields: dict[str, FieldType] = {**config.item_fields, ALS_FIELD: "vector"}
         self._actions = {
             spelling: (name, action_weight(action.reward, config.smallest_reward), action)
@@ -74,6 +75,8 @@ class EventReader:
             return self._interaction(event, own_id, time)
         if isinstance(event, events.Impression):
             return (self._impression(event, own_id, time),)
+        if isinstance(event, events.Alias):
+            return (_alias(event, own_id, time),)
         return (self._update(event, own_id, time),)
 
     def _interaction(self, event: events.Interaction, own_id: str | None, time: float) -> tuple[Routed, ...]:
@@ -90,14 +93,16 @@ class EventReader:
         else:
             raise InvalidInput("an interaction needs a `user`, a `decision`, or both")
         identity = own_id and f"a{user or decision}{OWNER_END}{own_id}"
-        acted = Acted(identity, time, decision, user, item, action, effect.reward, weight * event.count, effect.hide)
+        acted = Acted(
+            route, identity, time, decision, user, item, action, effect.reward, weight * event.count, effect.hide
+        )
         acted.follow = effect.follow
         if user is None or decision is None or (home := route_of(user)) == route:
             return ((route, acted),)
         # Someone other than the user it was served to, such as a visitor who has logged in since.
         echo_identity = f"e{identity or (user, decision, item, action)}"
-        echo = msgspec.structs.replace(acted, identity=echo_identity, decision=None, echo=True)
-        acted.echoed = True
+        echo = msgspec.structs.replace(acted, route=home, identity=echo_identity, decision=None, echo=True)
+        acted.echoed, acted.user = True, None  # only their own shard keeps anything of them
         return (route, acted), (home, echo)
 
     def _impression(self, event: events.Impression, own_id: str | None, time: float) -> Routed:
@@ -106,7 +111,7 @@ class EventReader:
         identity = own_id and f"s{decision}{OWNER_END}{own_id}"
         seen = None if event.seen is None else parse_ids(event.seen, "seen", limits.SHELF_ITEMS)
         if event.ranked is None:
-            return route, Seen(identity, time, decision, seen)
+            return route, Seen(route, identity, time, decision, seen)
         if OWNER_END not in decision:
             raise InvalidInput("`ranked` is for another system's list, and this decision is ours; send `seen`")
         if event.template is None:
@@ -115,8 +120,8 @@ class EventReader:
         ranked = list(dict.fromkeys(parse_ids(event.ranked, "ranked", limits.SHELF_ITEMS)))
         if not ranked:
             raise InvalidInput("`ranked` is empty; expected the ids of the list, in order")
-        context = parse_context(event.context, self._config)
-        return route, Listed(identity, time, decision, seen, user, event.template, ranked, context)
+        context = parse_context(event.context, self._config, self._distinct)
+        return route, Listed(route, identity, time, decision, seen, user, event.template, ranked, context)
 
     def _update(self, event: events.Item | events.User | events.Value, own_id: str | None, time: float) -> Routed:
         attributes: dict[str, Any] = {}
@@ -144,9 +149,15 @@ class EventReader:
         if len(changes) > limits.EVENT_BYTES:
             raise InvalidInput(f"the fields take {len(changes)} bytes; the limit is {limits.EVENT_BYTES}")
         identity = own_id and f"{table}{name}{OWNER_END}{own_id}"
-        return route_of(name), Update(
-            identity, time, table, name, changes, isinstance(event, events.Item) and event.if_known
-        )
+        route, if_known = route_of(name), isinstance(event, events.Item) and event.if_known
+        return route, Update(route, identity, time, table, name, changes, if_known)
+
+
+def _alias(event: events.Alias, own_id: str | None, time: float) -> Routed:
+    user, was = parse_id(event.user, "user"), parse_id(event.was, "was")
+    if user == was:
+        raise InvalidInput(f"`user` and `was` are both {shown(user)}; `was` is the id that they had before")
+    return route_of(was), Aliased(route_of(was), own_id and f"l{was}{OWNER_END}{own_id}", time, user, was)
 
 
 def locate(decision: Id, user: str | None) -> tuple[int, str]:
@@ -155,7 +166,15 @@ def locate(decision: Id, user: str | None) -> tuple[int, str]:
     route = route_in(name)
     if route is not None:
         return route, name
+    if OWNER_END in name:
+        raise InvalidInput(f"`decision` contains the control character U+001E: {shown(name)}")
     return route_of(user or name), f"{user or ''}{OWNER_END}{name}"
+
+
+def route_of_decision(decision: str) -> int:
+    """Of a name that `locate` gave."""
+    user, external, name = decision.rpartition(OWNER_END)
+    return route_of(user or name) if external else route_in(decision) or 0
 
 
 def _optional_id(value: Any, name: str) -> Any:

@@ -3,18 +3,19 @@
 from ..models.decision import Decision
 from ..models.keys import key_of, keys_of
 from ..models.model import Model
-from ..schemas.config import Template
 from ..schemas.errors import InvalidInput, shown
 from .checkpoint import WAITING, Checkpoint, Progress, Records
 from .decisions import OpenDecisions
 from .entries import Acted, Listed, Seen
 from .evidence import Evidence
+from .intake import route_of_decision
 from .remembered import Remembered
 from .slots import OpenDecision, Slots, act, flags_after_impression, is_rewarded
 from .users import Users
 from .waiting import Feedback, Waiting
 
 _MEGABYTE = 1024 * 1024
+_ERASED = "!"
 
 
 class Join:
@@ -47,11 +48,33 @@ class Join:
 
     @property
     def pending(self) -> bool:
-        return bool(self._open.by_id or self._ledger.waiting)
+        return bool(self._open.by_id or self._waiting)
 
     def open_decision(self, name: str) -> Decision | None:
         opened = self._open.by_id.get(name)
         return opened and opened.decision
+
+    def is_closed(self, name: str) -> bool:
+        return self._closed.holds(name, route_of_decision(name))
+
+    def erase(self, user: str) -> None:
+        self.bar([*self._open.erase(user), *self._waiting.of_user(user)])
+
+    def bar(self, names: list[str]) -> None:
+        """Closes decisions of an erased user, so that feedback on them does not start a history again."""
+        self._closed.add([*names, *(_ERASED + name for name in names)], 2 * list(map(route_of_decision, names)))
+        dropped = sum(len(self._waiting.take(name)) for name in names)
+        self._ledger.waiting -= dropped
+        self._ledger.late += dropped
+
+    def restore_decision(self, decision: Decision, slots: Slots) -> None:
+        if decision.id not in self._open.by_id:
+            self._catch_up(self._open.open(decision, slots), self._waiting.take(decision.id))
+
+    def restore_waiting(self, decision: str, stored: bytes) -> None:
+        self._waiting.restore(decision, stored)
+        if opened := self._open.by_id.get(decision):
+            self._catch_up(opened, self._waiting.take(decision))
 
     def served(self, decision: Decision, at: float) -> None:
         if decision.id not in self._open.by_id:
@@ -63,10 +86,9 @@ class Join:
     def listed(self, event: Listed, at: float) -> None:
         opened = self._open.by_id.get(event.decision)
         if opened is None:
-            if event.decision in self._closed:
+            if self._closed.holds(event.decision, event.route):
                 self._ledger.late += 1
                 return
-            self._model.config.template(event.template)
             early = self._waiting.take(event.decision)
             opened = self._start(self._describe(event, early), at)
             self._impression(opened, event)
@@ -110,7 +132,7 @@ class Join:
 
     def _give_up(self, clock: float, open_bytes: float, waiting_bytes: float) -> tuple[int, int]:
         closed = list(self._open.close(clock, open_bytes))
-        self._closed.add(closed)
+        self._closed.add(closed, list(map(route_of_decision, closed)))
         orphans = sum(map(len, self._waiting.expire(clock, waiting_bytes)))
         self._ledger.waiting -= orphans
         self._ledger.orphan += orphans
@@ -122,13 +144,16 @@ class Join:
         model = self._model
         visit = model.visit(self._users.state(event.user), event.context, event.time, until)
         keys = keys_of(event.ranked)
-        features = model.features(visit, event.template, keys, model.catalogue.items.find(keys))
-        return model.decision(event.decision, event.user, event.template, visit, event.ranked, keys, features)
+        # In a rolling restart, the worker that took it in may know a template that this one does not.
+        known = event.template if event.template in self._windows else next(iter(self._windows))
+        features = model.features(visit, known, keys, model.catalogue.items.find(keys))
+        decision = model.decision(event.decision, event.user, known, visit, event.ranked, keys, features)
+        decision.template = event.template
+        return decision
 
     def _start(self, decision: Decision, at: float) -> OpenDecision:
-        window, count = self._windows.get(decision.template) or Template().reward_window_s, len(decision.items)
-        if away_s := self._away_s.get(decision.template):
-            self._users.served(decision, away_s)
+        window, count = self._windows.get(decision.template, self._longest_window_s), len(decision.items)
+        self._users.served(decision, self._away_s.get(decision.template))
         bucket = self._evidence.bucket(decision.time, at)
         slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [])
         return self._open.open(decision, slots)
@@ -146,9 +171,10 @@ class Join:
         if event.identity is None and self._waiting.repeats(decision, event):
             self._ledger.duplicate += 1
             return False
-        if decision in self._closed:
+        if self._closed.holds(decision, event.route):
             self._ledger.late += 1
-        elif self._waiting.add(decision, event, at + self._longest_window_s):
+            return not self._closed.holds(_ERASED + decision, event.route)
+        if self._waiting.add(decision, event, at + self._longest_window_s):
             self._ledger.waiting += 1
         else:
             self._ledger.orphan += 1

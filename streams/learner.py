@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..models.model import Model
-from .checkpoint import IncompatibleStore, StoreError
-from .entries import decode_message
+from .checkpoint import IncompatibleStore, Progress, StoreError
+from .entries import Entry, decode_message
+from .journal import Journal
+from .outbox import Address, has_applied, sender_name
 from .shard import Shard
 from .store import Batch, Lease, Store
 
@@ -28,13 +30,18 @@ class _Held:
     shard: Shard
     journal_end: int
     committed: int
+    posted: dict[int, int] = field(default_factory=dict)
     between_messages: asyncio.Lock = field(default_factory=asyncio.Lock)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     urgent: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Learner:
-    def __init__(self, model: Model, store: Store, spawn: Spawn) -> None:
+    """`progress` is that of every shard, as far as this worker has heard."""
+
+    def __init__(self, model: Model, store: Store, journal: Journal, progress: list[Progress], spawn: Spawn) -> None:
+        self._journal = journal
+        self._progress = progress
         self._model = model
         self._store = store
         self._spawn = spawn
@@ -113,24 +120,42 @@ class Learner:
                     await self._store.recover()
 
     async def _hold(self, number: int, lease: Lease) -> None:
-        shard = Shard(self._model, self._store.partitions, lease.stored, self._store.sources)
+        store = self._store
+        shard = await asyncio.to_thread(Shard, self._model, store.partitions, lease.stored, store.sources, number)
+        lease.stored = {}
         if shard.progress.offset > lease.journal_end:
             raise IncompatibleStore(f"the journal of shard {number} ends before its checkpoint: was it deleted?")
         held = self._held[number] = _Held(shard, lease.journal_end, shard.progress.offset)
         try:
             while not self._stopping:
-                await _at_most(held.changed, _IDLE_CHECKPOINT_S)
+                await _at_most(held.changed, 0 if shard.outbox.letters else _IDLE_CHECKPOINT_S)
                 await _at_most(held.urgent, CHECKPOINT_INTERVAL_S)
                 async with held.between_messages:
                     held.changed.clear()
                     held.urgent.clear()
-                    checkpoint = shard.checkpoint() if shard.progress.offset > held.committed else None
+                    arrived = shard.outbox.drop(lambda to: has_applied(self._progress[to.shard], number, to.number))
+                    checkpoint = shard.checkpoint() if arrived or shard.progress.offset > held.committed else None
+                    stored_letters = list(shard.outbox.letters)
                 if checkpoint:
                     await lease.commit(checkpoint)
                     held.committed = checkpoint.offset
+                await self._post(number, held, stored_letters)
         finally:
             if self._held.get(number) is held:
                 del self._held[number]
+
+    async def _post(self, number: int, held: _Held, addresses: list[Address]) -> None:
+        """Those that fail are sent again after the next checkpoint."""
+        entries: dict[int, Entry] = {}
+        for to in addresses:
+            if to.number > held.posted.get(to.shard, 0):
+                entry = entries.setdefault(to.shard, Entry(time.time(), [], sender_name(number), [], urgent=True))
+                entry.facts.append(held.shard.outbox.letters[to])
+                entry.offsets.append(to.number)
+        writes = {shard: self._journal.append(shard, entry) for shard, entry in entries.items()}
+        for shard, write in writes.items():
+            if await write is not None:
+                held.posted[shard] = entries[shard].offsets[-1]
 
 
 async def _at_most(event: asyncio.Event, seconds: float) -> None:

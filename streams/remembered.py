@@ -9,6 +9,16 @@ from ..models.keys import keys_of
 from .checkpoint import IDS, Changes
 
 _PAGE_BYTES = 8 * 1024
+_ROUTE_SHIFT = np.uint64(48)
+
+
+def hashes_of(names: list[str], routes: list[int]) -> Keys:
+    """A hash carries its route, so that a restore can send it to the shard that will need it."""
+    return keys_of(names) >> np.uint64(16) | np.array(routes, np.uint64) << _ROUTE_SHIFT
+
+
+def routes_in(hashes: Keys) -> Any:
+    return hashes >> _ROUTE_SHIFT
 
 
 @helper
@@ -69,14 +79,14 @@ class Remembered:
             self._record(generation, page)
         self._changes = {}
 
-    def __contains__(self, name: str) -> bool:
-        return not _sift(self._current.table, self._previous.table, keys_of((name,)), False)[0]
+    def holds(self, name: str, route: int) -> bool:
+        return not _sift(self._current.table, self._previous.table, hashes_of([name], [route]), False)[0]
 
-    def add(self, names: list[str]) -> list[bool]:
+    def add(self, names: list[str], routes: list[int]) -> list[bool]:
         """For each name, whether this is its first time."""
-        if not names:
-            return []
-        keys = keys_of(names)
+        return self.add_hashes(hashes_of(names, routes)) if names else []
+
+    def add_hashes(self, keys: Keys) -> list[bool]:
         self._current.make_room(len(keys))
         fresh = _sift(self._current.table, self._previous.table, keys, True)
         self._record(self._current, keys[fresh].tobytes())

@@ -3,112 +3,145 @@
 Kafka, embedded mode, replay and the simulator all run this class. It does no I/O and reads no clock.
 """
 
-from collections import deque
-
 import msgspec
+import numpy as np
 
 from ..models.decision import Decision
 from ..models.keys import keys_of
 from ..models.model import Model
-from ..models.records import Record, decode_record, encode_record
+from ..models.records import Record, decode_record, encode_record, merged_records
 from ..schemas import limits
-from ..schemas.answers import DeadLetter
 from ..schemas.errors import InvalidInput, shown
 from .checkpoint import (
+    COUNTS,
+    DECISION,
     IDS,
     ITEM,
+    LINKS,
+    MOMENTS,
+    OUTBOX,
     PROFILE,
     PROGRESS,
     REJECTS,
+    TOMBSTONE,
     VALUE,
+    WAITING,
     Checkpoint,
     Progress,
     Records,
     decode_progress,
 )
 from .clock import IntakeClock
-from .entries import Accepted, Acted, Entry, Fact, Listed, Rejected, Seen, Tick, Update
+from .decisions import decode_open
+from .entries import IMPORT, Accepted, Acted, Aliased, Entry, Fact, Listed, Rejected, Restored, Seen, Tick, Update
 from .evidence import Evidence
+from .identities import Identities
+from .intake import OWNER_END
 from .join import Join
+from .outbox import Letter, Outbox, decode_letter
+from .rejects import Rejects
 from .remembered import Remembered
 from .tally import Tally
-from .users import Users
-
-_RECENT_REJECTS, _RECENT_EVENT_CHARACTERS = 20, 500
+from .tombstones import Tombstones
+from .users import USER_TABLES, Users
 
 
 class Shard:
     """`stored` is what its checkpoints left, and is taken over. `sources` are those that its clock waits for."""
 
-    def __init__(self, model: Model, partitions: int, stored: Records, sources: list[str]) -> None:
-        saved = stored.get(PROGRESS, {}).get("")
+    def __init__(self, model: Model, partitions: int, stored: Records, sources: list[str], number: int = 0) -> None:
+        config, saved = model.config, stored.get(PROGRESS, {}).get("")
         self.progress = decode_progress(saved, partitions) if saved else Progress(partitions)
-        self.users = Users(stored)
+        self.users = Users(stored, config.retention.seconds("idle_users"))
+        self.outbox = Outbox(stored.pop(OUTBOX, {}), self.progress.sent)
         self.changed = False
         self.urgent = False
-        self._records = {table: stored.setdefault(table, {}) for table in (ITEM, VALUE, PROFILE)}
-        self._remembered = Remembered(model.config.memory.remembered_ids // partitions, stored.pop(IDS, {}))
-        self._tally = Tally(model.config, stored)
+        self._number = number
+        self._now = 0.0
+        self._records = {table: stored.setdefault(table, {}) for table in (ITEM, VALUE)}
+        self._remembered = Remembered(config.memory.remembered_ids // partitions, stored.pop(IDS, {}))
+        self._tombstones = Tombstones(stored.pop(TOMBSTONE, {}), config.retention.seconds("erasures"))
+        self._tally = Tally(config, stored)
         self._evidence = Evidence(model, self._tally, self.progress.templates)
         self._join = Join(model, self.users, self._evidence, self._remembered, self.progress, stored)
+        self._identities = Identities(self.users, self._join, self._tombstones, self._post)
         self._clock = IntakeClock(sources)
-        rejects = msgspec.json.decode(stored.get(REJECTS, {}).get("", b"[]"), type=list[DeadLetter])
-        self._recent_rejects = deque(rejects, _RECENT_REJECTS)
+        self._rejects = Rejects(stored.pop(REJECTS, {}).get(""), config.retention.seconds("logs"))
         self._next = Checkpoint()
 
     def apply(self, entry: Entry) -> None:
         facts, ledger, join, at = self._unapplied(entry), self.progress.ledger, self._join, entry.at
+        self._now = max(self._now, at)
         self._tally.advance(at)
-        identities = [fact.identity for fact in facts if isinstance(fact, Accepted) and fact.identity]
-        first_time = iter(self._remembered.add(identities))
+        named = [fact for fact in facts if isinstance(fact, Accepted) and fact.identity]
+        first_time = iter(self._remembered.add([one.identity or "" for one in named], [one.route for one in named]))
         items = iter(keys_of([fact.item for fact in facts if type(fact) is Acted]).tolist())
         for fact in facts:
-            if type(fact) is Acted:
-                item = next(items)
-                if not fact.identity or next(first_time):
+            if isinstance(fact, Accepted):
+                item, counted = (next(items), not fact.echo) if type(fact) is Acted else (0, True)
+                ledger.received += counted
+                if fact.identity and not next(first_time):
+                    ledger.duplicate += counted
+                elif self._tombstones.times and self._tombstones.blocks(_user_of(fact), _time_of(fact, entry)):
+                    ledger.late += counted
+                    if isinstance(fact, Listed) and not join.open_decision(fact.decision):
+                        join.bar([fact.decision])
+                elif type(fact) is Acted:
                     join.acted(fact, item, at)
                 else:
-                    ledger.duplicate += not fact.echo
-                ledger.received += not fact.echo
-            elif isinstance(fact, Decision):
-                join.served(fact, at)
-            elif isinstance(fact, Tick):
-                self.changed |= join.expire(self._clock.tick(at, fact.through))
-                continue
-            else:
-                ledger.received += 1
-                if isinstance(fact, Rejected):
-                    self._reject(fact.reason, fact.raw, entry)
-                elif not fact.identity or next(first_time):
                     self._accept(fact, entry)
+            elif isinstance(fact, Decision):
+                if self._tombstones.blocks(fact.user, fact.time):  # it was on its way
+                    join.bar([fact.id])
                 else:
-                    ledger.duplicate += 1
+                    join.served(fact, at)
+            elif isinstance(fact, Tick):
+                self.changed |= join.expire(self._clock.tick(at, fact.through)) or self._any_expired()
+                continue
+            elif isinstance(fact, Rejected):
+                ledger.received += 1
+                self._reject(fact.reason, fact.raw, entry)
+            elif isinstance(fact, Restored):
+                self._restore(fact)
+            else:
+                self._identities.receive(fact)
             self.changed = True
         join.keep_to_budget()
         self.progress.evictions.ids += self._remembered.keep_to_budget()
         self.urgent |= entry.urgent
+        self.changed |= entry.urgent
 
     def open_decision(self, name: str) -> Decision | None:
         return self._join.open_decision(name)
 
     def knows(self, decision: str) -> bool:
-        return self.open_decision(decision) is not None or decision in self._remembered
+        return self.open_decision(decision) is not None or self._join.is_closed(decision)
 
     def checkpoint(self) -> Checkpoint:
         """Hands over what changed. If it cannot be stored, this shard must be discarded."""
         self._evidence.flush()
-        checkpoint, self._next = self._next, Checkpoint()
-        self.users.take_changes(checkpoint)
+        self._identities.hand_over_news()
+        checkpoint, self._next, progress = self._next, Checkpoint(), self.progress
+        self.users.take_changes(checkpoint, self._now)
         self._join.take_changes(checkpoint)
-        checkpoint.private |= self._remembered.take_changes()
+        self._rejects.take_changes(checkpoint, self._now)
+        checkpoint.private |= self._remembered.take_changes() | self.outbox.take_changes()
+        checkpoint.private |= self._tombstones.take_changes(self._now)
         checkpoint.shared |= self._tally.take_changes()
-        if checkpoint.dead_letters:
-            checkpoint.shared[REJECTS] = msgspec.json.encode(list(self._recent_rejects))
-        self.progress.pending = self._join.pending
-        checkpoint.offset = self.progress.offset
-        checkpoint.shared[PROGRESS] = msgspec.json.encode(self.progress)
+        progress.number, progress.pending = progress.number + 1, self._join.pending or self._any_expired()
+        checkpoint.offset = progress.offset
+        checkpoint.private[PROGRESS] = checkpoint.shared[PROGRESS] = msgspec.json.encode(progress)
         self.changed = self.urgent = False
         return checkpoint
+
+    def _any_expired(self) -> bool:
+        now = self._now
+        return self.users.any_idle(now) or self._tombstones.any_expired(now) or self._rejects.any_expired(now)
+
+    def _post(self, route: int, letter: Letter) -> bool:
+        if (shard := route % self.progress.partitions) != self._number:
+            self.outbox.add(shard, letter)
+        return shard != self._number
 
     def _unapplied(self, entry: Entry) -> list[Fact]:
         """Intake appends a source's events in order and with no gaps, but may go back and repeat some."""
@@ -125,7 +158,7 @@ class Shard:
         sources[entry.source] = max(done, entry.offsets[-1])
         return facts
 
-    def _accept(self, event: Seen | Update | Acted, entry: Entry) -> None:
+    def _accept(self, event: Accepted, entry: Entry) -> None:
         try:
             if isinstance(event, Listed):
                 self._join.listed(event, entry.at)
@@ -133,12 +166,14 @@ class Shard:
                 self._join.seen(event, entry.at)
             elif isinstance(event, Update):
                 self._update(event)
+            elif isinstance(event, Aliased):
+                self._identities.alias(event.was, event.user, _time_of(event, entry))
+                self.progress.ledger.applied += 1
         except InvalidInput as error:
             self._reject(str(error), _as_sent(event), entry)
 
     def _update(self, event: Update) -> None:
-        table = self._records[event.key]
-        before = table.get(event.name)
+        before = (self.users.tables if event.key == PROFILE else self._records)[event.key].get(event.name)
         if event.if_known and before is None:
             raise InvalidInput(f"the catalogue has no item {shown(event.name)}, and the event says `if_known`")
         record = decode_record(before) if before else Record(event.name, event.time)
@@ -147,15 +182,60 @@ class Shard:
         after = encode_record(record)
         if len(after) > limits.RECORD_BYTES:
             raise InvalidInput(f"with its earlier fields, this would pass the limit of {limits.RECORD_BYTES} bytes")
-        table[event.name] = after
-        (self._next.private if event.key == PROFILE else self._next.shared)[event.key + event.name] = after
+        (self.users.put if event.key == PROFILE else self._put)(event.key, event.name, after)
         self.progress.ledger.applied += 1
 
+    def _put(self, table: str, name: str, record: bytes) -> None:
+        self._records[table][name] = self._next.shared[table + name] = record
+
+    def _restore(self, restored: Restored) -> None:
+        """Adds to what is here, so that events may go on arriving during a restore."""
+        if restored.part <= self.progress.restored.get(restored.backup, -1):
+            return
+        self.progress.restored[restored.backup] = restored.part
+        for key, value in restored.records:
+            table, name = key[0], key[1:]
+            if table in USER_TABLES:
+                if not self._tombstones.blocks(name, 0):
+                    self._identities.restore(name, value) if table == LINKS else self.users.merge(table, name, value)
+            elif table in self._records:
+                before = self._records[table].get(name)
+                self._put(table, name, merged_records(before, value) if before else value)
+            elif table in (MOMENTS, COUNTS):
+                self._tally.restore(table, name, value)
+            elif table == DECISION:
+                decision, slots = decode_open(*msgspec.msgpack.decode(value))
+                if not self._tombstones.blocks(decision.user, decision.time):
+                    self._join.restore_decision(decision, slots)
+            elif table == WAITING:
+                self._join.restore_waiting(name, value)
+            elif table == IDS:
+                self._remembered.add_hashes(np.frombuffer(value, np.uint64))
+            elif table == TOMBSTONE:
+                self._tombstones.merge(name, value)
+            elif table == OUTBOX:
+                self._identities.receive(decode_letter(value))
+            elif table == PROGRESS:
+                self.progress.add(msgspec.json.decode(value, type=Progress))
+
     def _reject(self, reason: str, raw: bytes, entry: Entry) -> None:
-        letter = DeadLetter(entry.at, entry.source, reason, raw[: limits.EVENT_BYTES].decode(errors="backslashreplace"))
-        self._next.dead_letters.append(msgspec.json.encode(letter))
-        self._recent_rejects.append(msgspec.structs.replace(letter, event=letter.event[:_RECENT_EVENT_CHARACTERS]))
+        self._rejects.add(entry.at, entry.source, reason, raw)
         self.progress.ledger.rejected += 1
+
+
+def _user_of(event: Accepted) -> str | None:
+    if isinstance(event, Update):
+        return event.name if event.key == PROFILE else None
+    if isinstance(event, Aliased):
+        return event.was
+    if isinstance(event, Seen):
+        return event.decision.rpartition(OWNER_END)[0]
+    return event.user if isinstance(event, Acted) else None
+
+
+def _time_of(event: Accepted, entry: Entry) -> float:
+    """For tombstones. An imported event that states no time may be of any age."""
+    return 0.0 if entry.source == IMPORT and event.time == entry.at else event.time
 
 
 def _as_sent(event: Accepted) -> bytes:

@@ -4,6 +4,7 @@ They are two databases, so that a large checkpoint never holds up the acknowledg
 """
 
 import asyncio
+import logging
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,12 +20,13 @@ from ..schemas.errors import InvalidInput
 from .checkpoint import Changes, Checkpoint, Records, StoreError, fold
 from .store import Batch
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
-RETENTION_S = 7 * 86_400
 _ROWS_PER_STATEMENT = 2000
 _MESSAGES_PER_BATCH = 32
-_TRIM_INTERVAL_S = 5.0
+_TIDY_INTERVAL_S = 5.0
 
 _JOURNAL_SCHEMA = "CREATE TABLE IF NOT EXISTS journal (position INTEGER PRIMARY KEY, message BLOB NOT NULL)"
 _STATE_SCHEMA = """
@@ -49,7 +51,8 @@ class _Database:
     def __init__(self, path: Path, schema: str) -> None:
         self.connection = sqlite3.connect(path, check_same_thread=False)
         self.connection.executescript(
-            f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {schema}"
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
+            f"PRAGMA secure_delete = ON; PRAGMA busy_timeout = 50; {schema}"
         )
         self._thread = ThreadPoolExecutor(1, path.stem)
 
@@ -73,7 +76,10 @@ class SqliteStore:
 
     partitions = 1
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, retention_s: float) -> None:
+        self._folder = folder
+        self._retention_s = retention_s
+        self._learned = 0
         self.sources = ["http"]
         self.on_commit: Callable[[int, Changes], Awaitable[None]] | None = None
         self.appended = asyncio.Event()
@@ -89,7 +95,6 @@ class SqliteStore:
             raise InvalidInput(f"cannot open the data folder {folder}: {error}") from None
         self._reader = sqlite3.connect(folder / "journal.sqlite")
         (self.end,) = self._reader.execute("SELECT coalesce(max(position) + 1, 0) FROM journal").fetchone()
-        self._trimmed_at = 0.0
 
     async def append(self, messages: dict[int, bytes]) -> dict[int, int]:
         row = (self.end, messages[0])
@@ -108,26 +113,38 @@ class SqliteStore:
         return await self._state.transact(lambda db: {key.decode(): value for key, value in db.execute(query)})
 
     async def lease(self, shard: int) -> "_SqliteLease":
-        def restore(db: sqlite3.Connection) -> Records:
-            stored: Records = {}
-            with closing(db.execute("SELECT * FROM private UNION ALL SELECT * FROM shared")) as rows:
-                for key, value in rows:
-                    fold(stored, key.decode(), value)
-            return stored
-
-        stored = await self._state.transact(restore)
+        stored = await self._state.transact(_read)
         self.appended.set()
         return _SqliteLease(self, stored, self.end)
+
+    async def snapshot(self, shard: int, checkpoint: int) -> Records:
+        def read() -> Records:
+            with closing(sqlite3.connect(self._folder / "state.sqlite")) as db:
+                return _read(db)
+
+        try:
+            return await asyncio.to_thread(read)
+        except sqlite3.Error as error:
+            raise StoreError(str(error)) from error
 
     async def commit(self, checkpoint: Checkpoint) -> None:
         now = time.time()
         await self._state.transact(lambda db: _write(db, checkpoint, now))
         if self.on_commit:
             await self.on_commit(0, checkpoint.shared)
-        if now - self._trimmed_at > _TRIM_INTERVAL_S:
-            self._trimmed_at = now
-            last = (checkpoint.offset - 1,)  # stays, so that offsets go on from it after a restart
-            await self._journal.transact(lambda db: db.execute("DELETE FROM journal WHERE position < ?", last))
+        self._learned = checkpoint.offset
+
+    async def keep_tidy(self) -> None:
+        """Deletes what has been learned or has expired, also from the write-ahead logs."""
+        while True:
+            await asyncio.sleep(_TIDY_INTERVAL_S)
+            try:
+                await self._journal.transact(lambda db: _trim(db, self._learned))
+                await self._state.transact(lambda db: _expire(db, time.time() - self._retention_s))
+                for database in (self._journal, self._state):
+                    await database.transact(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+            except StoreError as error:
+                log.warning("cannot trim the data folder: %s", error)
 
     async def recover(self) -> None:
         await asyncio.sleep(1)
@@ -165,7 +182,25 @@ def _write(db: sqlite3.Connection, checkpoint: Checkpoint, now: float) -> None:
     outcomes = [outcome for _, outcome in checkpoint.outcomes]
     for table, records in (("outcomes", outcomes), ("dead_letters", checkpoint.dead_letters)):
         _in_bulk(db, f"INSERT INTO {table} VALUES {{}}", [(now, record.decode()) for record in records])
-        db.execute(f"DELETE FROM {table} WHERE time < ?", (now - RETENTION_S,))
+
+
+def _read(db: sqlite3.Connection) -> Records:
+    stored: Records = {}
+    with closing(db.execute("SELECT * FROM private UNION ALL SELECT * FROM shared")) as rows:
+        for key, value in rows:
+            fold(stored, key.decode(), value)
+    return stored
+
+
+def _trim(db: sqlite3.Connection, learned: int) -> None:
+    """The last row stays, empty, so that offsets go on from it after a restart."""
+    db.execute("DELETE FROM journal WHERE position < ?", (learned - 1,))
+    db.execute("UPDATE journal SET message = x'' WHERE position = ? AND message != x''", (learned - 1,))
+
+
+def _expire(db: sqlite3.Connection, before: float) -> None:
+    for table in ("outcomes", "dead_letters"):
+        db.execute(f"DELETE FROM {table} WHERE time < ?", (before,))
 
 
 def _in_bulk(db: sqlite3.Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:

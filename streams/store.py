@@ -62,5 +62,9 @@ class Store(Protocol):
         """Shuts out any earlier holder, and reads what its checkpoints left."""
         ...
 
+    async def snapshot(self, shard: int, checkpoint: int) -> Records:
+        """What the shard had stored as of this checkpoint or a later one. It does not disturb the holder."""
+        ...
+
     async def recover(self) -> None:
         """Returns when a worker that lost a lease may try again."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ..models.model import Model
-from ..schemas.answers import DeadLetter, Evictions, Ledger, SeedTotals, Stats, TemplateTotals
+from ..schemas.answers import DeadLetter, SeedTotals, Stats, TemplateTotals
 from .checkpoint import COUNTS, HIDES, ITEM, MOMENTS, PROGRESS, REJECTS, VALUE, Changes, Progress, decode_progress
 from .tally import decode_page
 
@@ -26,8 +26,10 @@ class Tables:
         for key, value in changes.items():
             if key[0] in (MOMENTS, COUNTS):
                 self._replace_page(shard, key, value)
+            elif key[0] == HIDES and value:
+                self.model.hidden_by_user[key[1:]] = value
             elif key[0] == HIDES:
-                self.model.hidden_by_user[key[1:]] = value or b""
+                self.model.hidden_by_user.pop(key[1:], None)
             elif key == REJECTS:
                 self._rejects[shard] = value or b"[]"
         self.model.settle()
@@ -47,25 +49,16 @@ class Tables:
             self._pages[shard, key] = value
 
     def stats(self) -> Stats:
-        stats = Stats(Ledger(), {name: TemplateTotals() for name in self.model.config.templates}, Evictions())
+        total = Progress(1, templates={name: TemplateTotals() for name in self.model.config.templates})
         for progress in self.progress:
-            _add(stats.ledger, progress.ledger)
-            _add(stats.evictions, progress.evictions)
-            for name, totals in progress.templates.items():
-                _add(stats.templates.setdefault(name, TemplateTotals()), totals)
-        for totals in stats.templates.values():
+            total.add(progress)
+        for totals in total.templates.values():
             totals.reward = round(totals.reward, 6)  # sums of tenths differ in the last digits with their order
-        for name in self.model.seed_choosers:
-            choices, consistent = map(sum, zip(*(one.seeds.get(name, (0, 0)) for one in self.progress), strict=True))
-            stats.seeds[name] = SeedTotals(choices, consistent / max(1, choices))
-        return stats
+        counts = {name: total.seeds.get(name, (0, 0)) for name in self.model.seed_choosers}
+        seeds = {name: SeedTotals(choices, best / max(1, choices)) for name, (choices, best) in counts.items()}
+        return Stats(total.ledger, total.templates, total.evictions, seeds)
 
     def recent_dead_letters(self) -> list[DeadLetter]:
         """The latest first."""
         by_shard = (msgspec.json.decode(stored, type=list[DeadLetter]) for stored in self._rejects.values())
         return sorted((letter for letters in by_shard for letter in letters), key=lambda letter: letter.time)[::-1]
-
-
-def _add(total: msgspec.Struct, part: msgspec.Struct) -> None:
-    for name in total.__struct_fields__:
-        setattr(total, name, getattr(total, name) + getattr(part, name))

@@ -79,6 +79,10 @@ class Tally:
     def add_counts(self, table: str, bucket: int, keys: Keys, values: FloatTable) -> None:
         self._push((COUNTS, table, self._home(bucket)), _count_pages(table, bucket, bucket, keys, values))
 
+    def restore(self, kind: str, name: str, page: bytes) -> None:
+        """Adds a record of another shard."""
+        self._push((kind, decode_page(page).name, self._home(int(name.partition("/")[0]))), [page])
+
     def advance(self, now: float) -> None:
         """Moves the runs of aged buckets into wider ones."""
         if bucket_of(now) <= self._now:

@@ -7,6 +7,7 @@ import msgspec
 
 from .checkpoint import WAITING, Changes
 from .entries import Acted, Seen
+from .intake import OWNER_END
 
 Feedback = Seen | Acted
 
@@ -31,6 +32,22 @@ class Waiting:
         self._stored = set(stored)
         self._size_bytes = sum(one.size_bytes for one in self._early.values())
 
+    def __len__(self) -> int:
+        return len(self._early)
+
+    def restore(self, decision: str, stored: bytes) -> None:
+        early = _decode(stored)
+        for event in early.events:
+            self.add(decision, event, early.deadline)
+
+    def of_user(self, user: str) -> list[str]:
+        """The decisions for which feedback of this user waits."""
+        return [
+            decision
+            for decision, early in self._early.items()
+            if decision.startswith(user + OWNER_END) or any(getattr(one, "user", None) == user for one in early.events)
+        ]
+
     def repeats(self, decision: str, event: Feedback) -> bool:
         """Whether an event that has no id of its own is already here."""
         early = self._early.get(decision)
@@ -43,7 +60,7 @@ class Waiting:
         if early.events and early.size_bytes + size > _MOST_BYTES_PER_DECISION:
             return False
         self._early[decision] = early
-        early.events.append(event)
+        early.events.append(msgspec.structs.replace(event, identity=event.identity and "id"))  # it may name a user
         early.size_bytes += size
         self._size_bytes += size
         self._changed.add(decision)

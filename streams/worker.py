@@ -14,6 +14,7 @@ from ..models.model import Model
 from ..models.page.ranker import Ranker, asker, no_such_shelf
 from ..models.visit import UserState
 from ..schemas.answers import Receipt, Shelves
+from ..schemas.errors import InvalidInput
 from ..schemas.events import RawEvent
 from ..schemas.requests import REQUEST_TYPES, PageRequest, RankRequest, decode_request
 from .checkpoint import Changes
@@ -22,6 +23,7 @@ from .entries import Entry, Tick
 from .intake import EventReader, Intake
 from .journal import Journal
 from .learner import Learner
+from .outbox import has_applied
 from .peers import Peers
 from .recent import Recent
 from .shard import Shard
@@ -32,6 +34,8 @@ _DECISION_DEADLINE_S = 0.25
 _EVENT_DEADLINE_S = 10.0
 _WAIT_DEADLINE_S = 30.0
 _EVENTS_PER_SLICE = 512
+_LETTER_ROUNDS = 4
+_LONGEST_QUIET_S = 3600.0
 
 _encode = msgspec.json.Encoder().encode
 
@@ -43,12 +47,14 @@ class Unavailable(Exception):
 class Worker:
     def __init__(self, model: Model, store: Store, token: str | None) -> None:
         self.model = model
+        self.store = store
         self.tables = Tables(model, store.partitions)
         self.journal = Journal(store)
-        self.learner = Learner(model, store, self.spawn)
+        self.learner = Learner(model, store, self.journal, self.tables.progress, self.spawn)
         self.peers = Peers(token)
         self.tables_loaded = asyncio.Event()
         self.joined = False
+        self._has_caught_up = False
         self.failure: asyncio.Future[None] = asyncio.Future()
         self._partitions = store.partitions
         self._reader = EventReader(model.config, store.partitions)
@@ -90,7 +96,9 @@ class Worker:
             return "loading the catalogue and the posteriors"
         if not self.joined:
             return "joining the other workers"
-        if not self.learner.caught_up:
+        # A worker that takes over the shards of one that died must keep its traffic, and answers `degraded`.
+        self._has_caught_up |= self.learner.caught_up
+        if not self._has_caught_up:
             return "restoring shards"
         return None if self.journal.healthy else "cannot write the journal"
 
@@ -98,29 +106,44 @@ class Worker:
         if not self.tables_loaded.is_set():
             raise Unavailable("this worker is still loading the catalogue and the posteriors")
 
-    async def publish(self, events: Sequence[RawEvent], wait: bool) -> Receipt:
+    async def publish(self, events: Sequence[RawEvent], wait: bool, source: str = "http") -> Receipt:
         """Returns once the events are durable and, with `wait`, once rankings and stats reflect them."""
         now = time.time()
-        intake = Intake(self._reader, now, urgent=wait)
+        intake = Intake(self._reader, now, source, urgent=wait)
         for count, event in enumerate(events, 1):
             intake.add(event, now)
             if count % _EVENTS_PER_SLICE == 0:
                 await asyncio.sleep(0)
-        writes = {shard: self.journal.append(shard, one, _EVENT_DEADLINE_S) for shard, one in intake.entries.items()}
+        sent = {shard: self.tables.progress[shard].sent for shard in intake.entries}
+        await self.append(intake.entries, wait)
+        if wait and any(self.tables.progress[shard].sent != before for shard, before in sent.items()):
+            await self.until_letters_arrive()
+        return Receipt(intake.received - len(intake.rejections), intake.rejections)
+
+    async def append(self, entries: dict[int, Entry], wait: bool) -> None:
+        """Returns once they are durable and, with `wait`, once their shards' checkpoints hold them."""
+        writes = {shard: self.journal.append(shard, one, _EVENT_DEADLINE_S) for shard, one in entries.items()}
         offsets = {shard: offset for shard, write in writes.items() if (offset := await write) is not None}
         if len(offsets) < len(writes):
             raise Unavailable("the journal is not taking events; send them again, with ids so that none counts twice")
         if wait:
-            await self._until_checkpointed(offsets)
-        return Receipt(intake.received - len(intake.rejections), intake.rejections)
+            await self._until(lambda: all(self.tables.progress[n].offset > at for n, at in offsets.items()))
 
-    async def _until_checkpointed(self, offsets: dict[int, int]) -> None:
+    async def until_letters_arrive(self) -> None:
+        """Waits for what the shards have told each other so far, and for what that led to."""
         progress = self.tables.progress
+        for _ in range(_LETTER_ROUNDS):
+            sent = [(to, by, number) for by, one in enumerate(progress) for to, number in one.sent.items()]
+            if not (due := [letter for letter in sent if not has_applied(progress[letter[0]], *letter[1:])]):
+                return
+            await self._until(lambda due=due: all(has_applied(progress[to], by, number) for to, by, number in due))
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
         try:
             async with asyncio.timeout(_WAIT_DEADLINE_S), self._tables_changed:
-                await self._tables_changed.wait_for(lambda: all(progress[n].offset > at for n, at in offsets.items()))
+                await self._tables_changed.wait_for(condition)
         except TimeoutError:
-            raise Unavailable("the events are stored and will be learned, but learning is behind") from None
+            raise Unavailable("it is stored and will be applied, but learning is behind") from None
 
     async def take_in(self, batch: Batch) -> None:
         """Appends a batch from an input topic to the journal, and finishes it once that is durable."""
@@ -139,9 +162,14 @@ class Worker:
         self.require_tables()
         user, after = asker(request), request.after if isinstance(request, RankRequest) else None
         route = route_in(after) if after is not None else None if user is None else route_of(user)
-        away = route is not None and not self._shard(route)
-        if away and not forwarded and (answer := await self.peers.ask((route or 0) % self._partitions, kind, raw)):
-            return answer
+        if route is not None and not forwarded and not self._shard(route):
+            try:
+                if answer := await self.peers.ask(route % self._partitions, kind, raw):
+                    return answer
+            except InvalidInput:
+                if after is not None:
+                    raise
+                # In a rolling restart the owner may lack a template that this worker has. A bad request fails here too.
         state = self._state(user)
         if isinstance(request, PageRequest):
             served = self._ranker.page(request, user, state, time.time())
@@ -191,11 +219,19 @@ class Worker:
         async with self._tables_changed:
             self._tables_changed.notify_all()
 
-    async def tick(self, through: Callable[[], dict[str, float]]) -> None:
-        """Tells the shards that have open windows how far this worker's intake has come."""
+    async def tick(self, through: Callable[[], dict[str, float]], probe_s: float = _LONGEST_QUIET_S) -> None:
+        """Tells the shards that have open windows how far this worker's intake has come.
+
+        The others get a tick now and then, to expire users. One goes out every `probe_s` to try the journal.
+        """
+        retention = self.model.config.retention
+        quiet_s = min(_LONGEST_QUIET_S, *(retention.seconds(name) / 8 for name in retention.__struct_fields__))
+        all_at = probe_at = 0.0
         while True:
             await asyncio.sleep(TICK_INTERVAL_S)
-            entry = Entry(time.time(), [Tick(through())])
-            probing = not self.journal.healthy  # so that an idle worker notices when the journal is back
-            shards = [number for number, progress in enumerate(self.tables.progress) if progress.pending or probing]
-            await asyncio.gather(*(self.journal.append(number, entry) for number in shards))
+            now, progress = time.time(), self.tables.progress
+            shards = {number for number, one in enumerate(progress) if one.pending or now >= all_at}
+            all_at = now + quiet_s if now >= all_at else all_at
+            if shards or now >= probe_at or not self.journal.healthy:
+                probe_at, entry = now + probe_s, Entry(now, [Tick(through())])
+                await asyncio.gather(*(self.journal.append(number, entry) for number in shards or {0}))

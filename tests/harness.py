@@ -58,10 +58,11 @@ class Process:
 
 
 class Broker(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, overrides=()):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        super().__init__(["broker", "--port", self.port, "--data", folder / "kafka"], folder / "kafka.log")
+        settings = [f"--override={override}".replace("{port}", str(self.port)) for override in overrides]
+        super().__init__(["broker", "--port", self.port, "--data", folder / "kafka", *settings], folder / "kafka.log")
 
     def ready(self):
         eventually(lambda: self.alive() and self._listening(), 120, pause=0.2)
@@ -98,7 +99,7 @@ class Worker(Process):
 
     def is_ready(self):
         try:
-            return self.alive() and self.call("GET", "/readyz")[0] == 200
+            return self.alive() and self.call("GET", "/readyz") == (200, {"status": "ready"})
         except OSError:
             return False
 

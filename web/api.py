@@ -1,5 +1,6 @@
 """The HTTP API."""
 
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -11,37 +12,35 @@ from aiohttp.http import HttpProcessingError
 
 from ..models.bandits.position import ITEMISED, MEASURED_SLOTS, WHOLE_SHELF
 from ..schemas import limits
-from ..schemas.answers import Weight
+from ..schemas.answers import DeadLetters, Done, Learned, Receipt, Shelf, Shelves, Stats, Status, Weight
 from ..schemas.errors import InvalidInput, shown, unknown
-from ..schemas.events import split_json, split_lines
-from ..schemas.requests import REQUEST_TYPES
+from ..schemas.events import Event, split_json, split_lines
+from ..schemas.requests import PageRequest, RankRequest
+from ..schemas.values import parse_id
+from ..streams import admin
+from ..streams.entries import IMPORT
 from ..streams.peers import FORWARDED
 from ..streams.worker import Unavailable, Worker
 from .access import Access
+from .openapi import BINARY, Call, document
+
+log = logging.getLogger(__name__)
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _JSON_LINES = ("application/x-ndjson", "application/jsonl", "application/ndjson")
 _FLAGS = {"true": True, "1": True, "": True, "false": False, "0": False}
+_WAIT = "wait", "Return once rankings and stats reflect the events."
+_IMPORTED = "imported", "An event with no `time` may be of any age, and so counts as older than an erasure."
+_MERGE = "merge", "Allow a service that already holds data."
 
 
 def build_app(worker: Worker, access: Access) -> web.Application:
-    api, app = _Api(worker), web.Application(client_max_size=limits.BODY_BYTES)
-    serving, admin = partial(_guarded, access, False), partial(_guarded, access, True)
-    app.add_routes(
-        [
-            *(web.post(f"/v1/{kind}", serving(partial(api.answer, kind))) for kind in REQUEST_TYPES),
-            web.post("/v1/events", serving(api.events)),
-            web.get("/v1/stats", serving(api.stats)),
-            web.get("/v1/templates/{name}/weights", admin(api.weights)),
-            web.get("/v1/pages/{name}/weights", admin(api.page_weights)),
-            web.get("/v1/dead-letters", admin(api.dead_letters)),
-            web.get("/healthz", api.health),
-            web.get("/readyz", api.readiness),
-        ]
-    )
-    calls = [f"{route.method} {route.resource.canonical}" for route in app.router.routes() if route.resource]
-    app.router.add_route("*", "/{path:.*}", partial(_no_such_call, [call for call in calls if "HEAD" not in call]))
+    app, calls = web.Application(client_max_size=limits.BODY_BYTES), _Api(worker).calls()
+    for call in calls:
+        path = call.path.replace("{id}", "{id:.+}")  # aiohttp's default leaves out an id with a brace
+        app.router.add_route(call.method, path, _guarded(access, call.role, call.handler))
+    app.router.add_route("*", "/{path:.*}", partial(_no_such_call, [f"{call.method} {call.path}" for call in calls]))
     return app
 
 
@@ -54,10 +53,11 @@ def _error(status: int, message: str) -> web.Response:
     return _json({"error": message}, status)
 
 
-def _guarded(access: Access, admin: bool, handler: Handler) -> Handler:
+def _guarded(access: Access, role: str, handler: Handler) -> Handler:
     async def guarded(request: web.Request) -> web.StreamResponse:
         try:
-            access.check(request, admin)
+            if role != "anyone":
+                access.check(request, admin=role == "admin")
             return await handler(request)
         except InvalidInput as error:
             return _error(400, str(error))
@@ -82,22 +82,45 @@ async def _no_such_call(calls: list[str], request: web.Request) -> web.Response:
     return _error(status, f"there is no {request.method} {shown(request.path)}; the calls are {', '.join(calls)}")
 
 
+def _flag(request: web.Request, name: str) -> bool:
+    flag = _FLAGS.get(request.query.get(name, "false").lower())
+    if flag is None:
+        raise InvalidInput(f"`{name}` is {shown(request.query[name])}; expected true or false")
+    return flag
+
+
 class _Api:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+
+    def calls(self) -> list[Call]:
+        events = Event | list[Event]
+        return [
+            Call("POST", "/v1/rank", "serving", "One shelf", partial(self.answer, "rank"), Shelf, RankRequest),
+            Call("POST", "/v1/page", "serving", "A page", partial(self.answer, "page"), Shelves, PageRequest),
+            Call("POST", "/v1/events", "serving", "Stores events", self.events, Receipt, events, (_WAIT, _IMPORTED)),
+            Call("GET", "/v1/stats", "serving", "The ledger and totals of the whole service", self.stats, Stats),
+            Call("DELETE", "/v1/users/{id}", "admin", "Erases a user and their aliases", self.erase, Done),
+            Call("GET", "/v1/templates/{name}/weights", "admin", "What a template learned", self.weights, Learned),
+            Call("GET", "/v1/pages/{name}/weights", "admin", "What a page learned", self.page_weights, Learned),
+            Call("GET", "/v1/dead-letters", "admin", "The latest rejected events", self.dead_letters, DeadLetters),
+            Call("GET", "/v1/backup", "admin", "All that is stored", self.backup, bytes),
+            Call("POST", "/v1/restore", "admin", "Loads one part of a backup", self.restore, Done, bytes, (_MERGE,)),
+            Call("GET", "/healthz", "anyone", "Liveness", self.health, Status),
+            Call("GET", "/readyz", "anyone", "Readiness", self.readiness, Status),
+            Call("GET", "/openapi.json", "anyone", "This document", self.openapi, dict[str, Any]),
+        ]
 
     async def answer(self, kind: str, request: web.Request) -> web.Response:
         return _json(await self._worker.answer(kind, await request.read(), FORWARDED in request.headers))
 
     async def events(self, request: web.Request) -> web.Response:
-        wait = _FLAGS.get(request.query.get("wait", "false").lower())
-        if wait is None:
-            raise InvalidInput(f"`wait` is {shown(request.query['wait'])}; expected true or false")
+        wait, source = _flag(request, "wait"), IMPORT if _flag(request, "imported") else "http"
         split = split_lines if request.content_type in _JSON_LINES else split_json
         events = split(await request.read())
         if len(events) > limits.EVENTS_PER_BODY:
             return _error(413, f"the body has {len(events)} events; the limit is {limits.EVENTS_PER_BODY}")
-        receipt = await self._worker.publish(events, wait)
+        receipt = await self._worker.publish(events, wait, source)
         if not receipt.accepted:
             receipt.error = receipt.rejected[0].reason if receipt.rejected else "the body holds no event"
         return _json(receipt, 200 if receipt.accepted else 400)
@@ -111,7 +134,7 @@ class _Api:
         model, template = self._worker.model, request.match_info["name"]
         answer = self._learned(template, model.config.template(template).position_decay)
         if chooser := model.seed_choosers.get(template):
-            answer["seed_weights"] = self._weights(chooser.name)
+            answer.seed_weights = self._weights(chooser.name)
         return _json(answer)
 
     async def page_weights(self, request: web.Request) -> web.Response:
@@ -121,10 +144,10 @@ class _Api:
             raise unknown("page", page, model.page_choosers)
         return _json(self._learned(model.page_choosers[page].name, model.config.all_pages[page].position_decay))
 
-    def _learned(self, bandit: str, position_decay: float) -> dict[str, Any]:
+    def _learned(self, bandit: str, position_decay: float) -> Learned:
         curve = self._worker.model.positions.curve(bandit, position_decay, time.time())[:MEASURED_SLOTS]
         bias = {"whole_shelf": curve[:, WHOLE_SHELF].tolist(), "itemised": curve[:, ITEMISED].tolist()}
-        return {"weights": self._weights(bandit), "position_bias": bias}
+        return Learned(self._weights(bandit), bias)
 
     def _weights(self, bandit: str) -> dict[str, Weight]:
         statistics = self._worker.model.statistics
@@ -133,11 +156,35 @@ class _Api:
         return dict(zip(statistics.priors[bandit].names, weights, strict=True))
 
     async def dead_letters(self, _: web.Request) -> web.Response:
-        return _json({"dead_letters": self._worker.tables.recent_dead_letters()})
+        return _json(DeadLetters(self._worker.tables.recent_dead_letters()))
+
+    async def erase(self, request: web.Request) -> web.Response:
+        await admin.erase(self._worker, parse_id(request.match_info["id"], "id"))
+        return _json(Done(True))
+
+    async def backup(self, request: web.Request) -> web.StreamResponse:
+        pieces, response = admin.backup(self._worker), web.StreamResponse(headers={"Content-Type": BINARY})
+        first = await anext(pieces)
+        await response.prepare(request)
+        try:
+            await response.write(first)
+            async for piece in pieces:
+                await response.write(piece)
+        except (Unavailable, ConnectionError) as error:
+            log.error("a backup broke off: %s", error)  # it lacks its last part, by which a reader knows
+        return response
+
+    async def restore(self, request: web.Request) -> web.Response:
+        await admin.restore(self._worker, await request.read(), _flag(request, "merge"))
+        return _json(Done(True))
 
     async def health(self, _: web.Request) -> web.Response:
-        return _json({"status": "alive"})
+        return _json(Status("alive"))
 
     async def readiness(self, _: web.Request) -> web.Response:
-        reason = self._worker.unready()
-        return _error(503, reason) if reason else _json({"status": "ready"})
+        if reason := self._worker.unready():
+            return _error(503, reason)
+        return _json(Status("ready" if self._worker.learner.caught_up else "degraded"))
+
+    async def openapi(self, _: web.Request) -> web.Response:
+        return _json(document(self.calls()))

@@ -10,7 +10,7 @@ from ...schemas.config import DEFAULT_SHELF_SIZE, Template
 from ...schemas.filters import UNKNOWABLE, Clause, bind
 from ...schemas.requests import Request
 from ...schemas.values import parse_fields, parse_ids
-from ..context import clock, parse_context
+from ..context import DistinctValues, clock, parse_context
 from ..habits import served_since
 from ..kernel import FilterArrays, Keys, Rows
 from ..keys import NO_KEYS, keys_of
@@ -69,10 +69,11 @@ class Briefs:
             name: np.array([template.max_per.get(field, 0) for field in config.label_fields], np.int32)
             for name, template in config.templates.items()
         }
+        self._distinct = DistinctValues()
         self._no_filter = compile_conditions([], model.catalogue)
 
     def call(self, request: Request, user: str | None, state: UserState, now: float, filters: list[Any]) -> Call:
-        context = parse_context(request.context, self._config)
+        context = parse_context(request.context, self._config, self._distinct)
         excluded = keys_of(parse_ids(request.exclude, "exclude", limits.CANDIDATES)) if request.exclude else NO_KEYS
         clauses = [clause for where in filters for clause in self._config.where_clauses(where)]
         return Call(request, user, state, context, self._model.visit(state, context, now), filters, clauses, excluded)

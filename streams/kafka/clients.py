@@ -38,6 +38,7 @@ async def started_producer(topics: Topics, transactional_id: str | None = None) 
         request_timeout_ms=SESSION_TIMEOUT_S * 1000,
         max_request_size=MESSAGE_BYTES - 1024,
         max_batch_size=_BATCH_BYTES,
+        **topics.security.client_options(),
     )
     try:
         await producer.start()
@@ -62,6 +63,7 @@ def consumer(topics: Topics, *subscribed: str, **options: Any) -> AIOKafkaConsum
         isolation_level="read_committed",
         auto_offset_reset="earliest",
         max_partition_fetch_bytes=MESSAGE_BYTES,
+        **topics.security.client_options(),
         **options,
     )
 

@@ -21,6 +21,8 @@ from .topics import ADMIN_ERRORS, INPUTS, Topics
 
 log = logging.getLogger(__name__)
 
+_PROBE_S = 2.0  # so that an idle worker's readiness notices a lost broker
+
 
 class _Membership:
     """Hands the journal partitions that Faust assigns to the learner, outside the rebalance."""
@@ -59,7 +61,7 @@ class _Membership:
 
 @asynccontextmanager
 async def kafka_worker(model: Model, broker: str, url: str, token: str | None) -> AsyncIterator[Worker]:
-    topics = Topics(broker, model.config.kafka)
+    topics = Topics(broker, model.config)
     try:
         await asyncio.to_thread(topics.ensure)
         sources = await asyncio.to_thread(topics.sources)
@@ -79,7 +81,7 @@ async def kafka_worker(model: Model, broker: str, url: str, token: str | None) -
     worker.spawn(follow_tables(topics, worker))
     worker.spawn(membership.run(worker))
     worker.spawn(requests.feed(request_channel))
-    worker.spawn(worker.tick(lambda: positions.through))
+    worker.spawn(worker.tick(lambda: positions.through, _PROBE_S))
     try:
         async with running(app, worker):
             yield worker

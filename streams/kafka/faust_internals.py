@@ -220,6 +220,7 @@ class KafkaApp(_App):
             topics["workers"],
             broker=[f"kafka://{server}" for server in topics.servers],
             broker_client_id="shelfwise",
+            broker_credentials=topics.security.faust_credentials(),
             broker_session_timeout=SESSION_TIMEOUT_S,
             broker_rebalance_timeout=SESSION_TIMEOUT_S,
             broker_request_timeout=2 * SESSION_TIMEOUT_S,

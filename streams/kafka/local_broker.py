@@ -27,7 +27,7 @@ def java_command() -> list[str]:
     return [_java(), *_JAVA_OPTIONS, "-cp", str(_libraries() / "*")]
 
 
-def broker_command(port: int, data: Path) -> list[str]:
+def broker_command(port: int, data: Path, overrides: list[str]) -> list[str]:
     """Prepares `data`, keeping what it holds, and returns the command that runs the broker."""
     java = java_command()
     data.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def broker_command(port: int, data: Path) -> list[str]:
     if not (data / "log" / "meta.properties").exists():
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).rstrip(b"=").decode()
         _run([*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", str(settings)])
-    return [*java, "kafka.Kafka", str(settings)]
+    return [*java, "kafka.Kafka", str(settings), *(part for one in overrides for part in ("--override", one))]
 
 
 def free_port() -> int:

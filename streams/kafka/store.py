@@ -1,11 +1,14 @@
 """The journal and the checkpoints on Kafka. A checkpoint is one transaction, with one id for each shard."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from ..checkpoint import Checkpoint, Records, fold
+from ..checkpoint import PROGRESS, Checkpoint, Records, StoreError, decode_progress, fold
 from .clients import SESSION_TIMEOUT_S, Sender, consumer, discard, send_all, started_producer, storing
 from .topics import Topics
 
@@ -38,24 +41,42 @@ class KafkaStore:
             raise
 
     async def _restore(self, shard: int) -> tuple[Records, int]:
-        """Reads by position, since compaction and transaction markers leave offsets that hold no record."""
-        reader, stored = consumer(self._topics, fetch_max_wait_ms=10), Records()
+        stored = Records()
+        async with self._reading(shard) as (reader, ends, journal_end):
+            for log, end in ends.items():
+                async for records in _up_to(reader, log, end):
+                    for record in records:
+                        fold(stored, record.key.decode(), record.value)
+        return stored, journal_end
+
+    async def snapshot(self, shard: int, checkpoint: int) -> Records:
+        """Both topics are read to the same checkpoint, whose progress is its last record in each."""
+        stored = Records()
+        async with self._reading(shard) as (reader, ends, _):
+            for log in ends if checkpoint else ():
+                reached = 0
+                async with contextlib.aclosing(_up_to(reader, log, math.inf)) as batches:
+                    while reached < checkpoint:
+                        for record in await anext(batches):
+                            fold(stored, key := record.key.decode(), record.value)
+                            reached = decode_progress(record.value, self.partitions).number if key == PROGRESS else 0
+                            if reached >= checkpoint:
+                                break
+                if reached > checkpoint:
+                    raise StoreError("compaction overtook the backup; try again")
+        return stored
+
+    @contextlib.asynccontextmanager
+    async def _reading(self, shard: int) -> AsyncIterator[tuple[AIOKafkaConsumer, dict[TopicPartition, int], int]]:
+        """A reader of the shard's checkpoints, where each of their topics ends, and where its journal does."""
+        reader = consumer(self._topics, fetch_max_wait_ms=10)
         journal, *logs = (TopicPartition(self._topics[name], shard) for name in ("journal", "state", "tables"))
         try:
             async with storing(_STEP_DEADLINE_S):
                 await reader.start()
                 ends = await reader.end_offsets([journal, *logs])
                 reader.assign(logs)
-            for log in logs:
-                position = -1
-                while position < ends[log]:
-                    async with storing(_STEP_DEADLINE_S):
-                        before = position
-                        while (position := await reader.position(log)) == before:
-                            for record in (await reader.getmany(log, timeout_ms=20, max_records=4096)).get(log, ()):
-                                fold(stored, (record.key or b"").decode(), record.value)
-                    await asyncio.sleep(0)
-            return stored, ends[journal]
+            yield reader, {log: ends[log] for log in logs}, ends[journal]
         finally:
             await discard(reader)
 
@@ -66,6 +87,20 @@ class KafkaStore:
 
     async def close(self) -> None:
         await self._journal.close()
+
+
+async def _up_to(reader: AIOKafkaConsumer, log: TopicPartition, end: float) -> AsyncGenerator[list[Any], None]:
+    """Goes by position, since compaction and transaction markers leave offsets that hold no record."""
+    async with storing(_STEP_DEADLINE_S):
+        position = await reader.position(log)
+    while position < end:
+        before, records = position, []
+        async with storing(_STEP_DEADLINE_S):
+            while position == before:
+                records += (await reader.getmany(log, timeout_ms=20, max_records=4096)).get(log, ())
+                position = await reader.position(log)
+        yield records
+        await asyncio.sleep(0)
 
 
 class _KafkaLease:

@@ -1,0 +1,67 @@
+"""What an administrator asks of the whole service, through any one worker: erasure, backup and restore."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator
+from itertools import count
+
+from ..models.decision import route_of
+from ..schemas.errors import InvalidInput
+from .backup import MAGIC, Keyed, Part, by_shard, frame, grouped, unpack
+from .checkpoint import OUTBOX, IncompatibleStore, StoreError
+from .entries import Entry, Erase, Fact, Restored
+from .outbox import Address, has_applied
+from .worker import Unavailable, Worker
+
+
+async def erase(worker: Worker, user: str) -> None:
+    """Returns once the user and their aliases are gone from every shard."""
+    await _commit(worker, {route_of(user) % worker.store.partitions: [Erase(user, time.time())]})
+    await worker.until_letters_arrive()
+
+
+async def backup(worker: Worker) -> AsyncIterator[bytes]:
+    """Holds every event that was acknowledged before the call. The service goes on meanwhile."""
+    await _commit(worker, {shard: [] for shard in range(worker.store.partitions)})
+    cut, name, numbers = list(worker.tables.progress), uuid.uuid4().hex, count()
+    yield MAGIC
+    for shard, progress in enumerate(cut):
+        try:
+            stored = await worker.store.snapshot(shard, progress.number)
+        except StoreError as error:
+            raise Unavailable(f"cannot read shard {shard}: {error}") from None
+        letters: Keyed = [
+            (OUTBOX + key, letter)
+            for key, letter in stored.get(OUTBOX, {}).items()
+            if not has_applied(cut[Address.of(key).shard], shard, Address.of(key).number)
+        ]
+        for records in (*grouped(stored), *([letter] for letter in letters)):
+            yield await asyncio.to_thread(frame, Part(name, next(numbers), shard, records))
+    yield frame(Part(name, next(numbers), 0, [], last=True))
+
+
+async def restore(worker: Worker, packed: bytes, merge: bool) -> None:
+    """Takes one part of a backup. Parts come in order, and any may come again."""
+    try:
+        part = unpack(packed)
+    except IncompatibleStore as error:
+        raise InvalidInput(str(error)) from None
+    partitions, progress = worker.store.partitions, worker.tables.progress
+    shards = by_shard(part, partitions)
+    if part.number == 0:
+        await _commit(worker, {shard: [] for shard in range(partitions)})
+        begun = any(part.backup in one.restored for one in progress)
+        if not (merge or begun) and any(one.ledger.received or one.restored for one in progress):
+            raise InvalidInput(
+                "this service already holds data, and a restore would count twice what the backup also holds; "
+                "restore into a new service, or give --merge if the two have no event in common"
+            )
+    if shards or part.number == 0:
+        targets = range(partitions) if part.number == 0 else shards
+        await _commit(worker, {one: [Restored(part.backup, part.number, shards.get(one, []))] for one in targets})
+
+
+async def _commit(worker: Worker, facts: dict[int, list[Fact]]) -> None:
+    worker.require_tables()
+    await worker.append({shard: Entry(time.time(), some, urgent=True) for shard, some in facts.items()}, wait=True)
