@@ -12,8 +12,9 @@ from cyclopts import Parameter, validators
 
 from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
+from .logs import start_logging
 from .output import DEFAULT_PORT, Json, Seed, report
-from .service import start_logging, stop_signal
+from .service import stop_signal
 
 _BAR_WIDTH = 30
 

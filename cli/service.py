@@ -11,22 +11,10 @@ import uvloop
 
 from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
+from .logs import start_logging
 from .output import DEFAULT_CONFIG, DEFAULT_PORT, ConfigFile
 
 log = logging.getLogger("shelfwise")
-
-
-def start_logging(level: int) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log.setLevel(level)
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(lambda record: not _is_routine(record))
-
-
-def _is_routine(record: logging.LogRecord) -> bool:
-    """aiokafka logs as errors the retries that every new topic and group goes through."""
-    retried = ("NotLeaderForPartition", "CoordinatorNotAvailable", "is rebalancing")
-    return record.name.startswith("aiokafka") and any(error in record.getMessage() for error in retried)
 
 
 def stop_signal() -> asyncio.Task[bool]:

@@ -19,11 +19,15 @@ def _one_blas_thread():
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
+def has_kafka():
     try:
         java_command()
     except BrokerUnavailable as reason:
         (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(f"no Kafka here: {reason}")
+
+
+@pytest.fixture(scope="session")
+def broker(has_kafka, tmp_path_factory):
     broker = Broker(tmp_path_factory.mktemp("broker")).start()
     try:
         yield broker.ready()

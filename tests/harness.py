@@ -133,13 +133,14 @@ class Service:
         self.prefix = f"test-{uuid.uuid4().hex[:8]}"
         self.workers = []
 
-    def worker(self, config, partitions=4, env=None):
+    def worker(self, config, partitions=4, env=None, program=(SHELFWISE,), kafka=""):
         """Started, but not yet ready."""
         if self.broker:
-            config += f'\n[kafka]\nprefix = "{self.prefix}"\npartitions = {partitions}\n'
+            config += f'\n[kafka]\nprefix = "{self.prefix}"\npartitions = {partitions}\n{kafka}'
         store = ["--broker", self.broker.address] if self.broker else ["--data", self.folder / "data"]
-        self.workers.append(Worker(self.folder, config, *store, env=env).start())
-        return self.workers[-1]
+        self.workers.append(Worker(self.folder, config, *store, env=env))
+        self.workers[-1].arguments[:1] = program
+        return self.workers[-1].start()
 
     def topic(self, name):
         return f"{self.prefix}.{name}"

@@ -8,8 +8,10 @@ from shelfwise.models.keys import keys_of
 from shelfwise.models.model import Model
 from shelfwise.schemas.config_file import parse_config
 from shelfwise.schemas.requests import PageRequest, RankRequest
+from shelfwise.streams.backup import read_parts
 from shelfwise.streams.checkpoint import fold
 from shelfwise.streams.engine import Engine
+from shelfwise.streams.entries import Entry, Restored
 from shelfwise.streams.shard import Shard
 
 NOW = 1_800_000_000.0
@@ -117,6 +119,13 @@ class Shop:
             fold(stored, key, value)
         self.engine.shard = Shard(self.model, 1, stored, [])
         list(self.engine.tables.apply(0, self.shared))
+
+    def restore(self, path, now):
+        self.now = now
+        with path.open("rb") as file:
+            for part, _ in read_parts(file):
+                self.engine.shard.apply(Entry(now, [Restored(part.backup, part.number, part.records)]))
+        self.checkpoint()
 
     def rank(self, template="search", **request):
         request = msgspec.convert({"template": template, "user": "ann", **request}, RankRequest)

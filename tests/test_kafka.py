@@ -1,16 +1,20 @@
 """What only happens on Kafka: input topics, request topics, and several workers."""
 
+import asyncio
 import json
 import random
+import re
 import time
 
 import pytest
+from aiokafka import AIOKafkaProducer
 from harness import ROOT, eventually, run_command
 from kafka.admin import KafkaAdminClient
 from shelfwise.offline.formats.reader import Log, Problems
 from shop import CONFIG, action, balanced, ids, item, listed, records
 
 TOPICS = {"item": "items", "user": "users", "impression": "impressions", "interaction": "interactions"}
+STATES = ("received", "applied", "waiting", "duplicate", "late", "orphan", "rejected")
 SHELF = ["jazz0", "rock0", "folk0", "soul0"]
 
 
@@ -131,3 +135,40 @@ def test_the_number_of_partitions_cannot_change(on_kafka):
     other = on_kafka.worker(CONFIG, partitions=3)
     assert other.process.wait(30) == 1
     assert "set it to 2" in other.log.read_text()
+
+
+def test_producers_may_compress_and_only_their_committed_transactions_count(on_kafka):
+    worker = on_kafka.worker(CONFIG).ready()
+    topic, event = on_kafka.topic("interactions"), json.dumps(action("play", "a" * 200)).encode()
+
+    async def send():
+        for codec in ("gzip", "snappy", "lz4", "zstd"):
+            options = {"bootstrap_servers": on_kafka.broker.address, "compression_type": codec, "linger_ms": 20}
+            async with AIOKafkaProducer(**options, transactional_id=on_kafka.prefix) as producer:
+                for finish in (producer.abort_transaction, producer.commit_transaction):
+                    await producer.begin_transaction()
+                    await asyncio.gather(*[await producer.send(topic, event) for _ in range(10)])
+                    await finish()
+
+    asyncio.run(send())
+    assert stats_once_received(worker, 40)["ledger"] == dict.fromkeys(STATES, 0) | {"received": 40, "applied": 40}
+
+
+def test_each_odd_record_lands_in_its_state_and_disturbs_nothing_else(on_kafka):
+    worker = on_kafka.worker(re.sub(r"(\[templates.*)", r'\1\nreward_window = "4s"', CONFIG)).ready()
+    worker.publish([*records(), listed(1, SHELF), action("play", "jazz0", 1)])
+    before = worker.stats()["templates"], worker.weights("search")
+    odd = [
+        action("play", "soul1", user="bob", time="2099-01-01"),
+        action("play", "jazz0", "none"),
+        action("play", "x", 1),
+    ]
+    producer = on_kafka.producer()
+    for value in (None, b'{"type": "inter', *(json.dumps(event).encode() for event in odd)):
+        producer.send(on_kafka.topic("interactions"), value, key=b"k", timestamp_ms=int(time.time() + 1800) * 1000)
+    producer.close()
+
+    eventually(lambda: worker.stats()["ledger"]["orphan"] == 2)
+    states = {"received": 27, "applied": 23, "orphan": 2, "rejected": 2}
+    assert worker.stats()["ledger"] == dict.fromkeys(STATES, 0) | states
+    assert (worker.stats()["templates"], worker.weights("search")) == (before[0], pytest.approx(before[1], rel=1e-3))

@@ -133,6 +133,9 @@ class _Consumer(driver.Consumer):
             except (KafkaError, IllegalStateError) as error:
                 log.warning("cannot read from Kafka: %r", error)
                 await asyncio.sleep(0.5)
+            except asyncio.CancelledError:
+                if not fetcher.should_stop:  # Faust would take a stop during a rebalance for a crash
+                    raise
 
     async def _round(self) -> None:
         reading, generation = self.app.reading, self.app.consumer_generation_id
