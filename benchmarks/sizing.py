@@ -70,7 +70,9 @@ def costs(folder, workload, backup, counts):
             stage()
             after = sizes()
             in_memory, on_disk = ((new - old) / counts[name] for old, new in zip(before, after, strict=True))
-            print(f"one {name} of {counts[name]:,}: {in_memory:,.0f} bytes in memory, {on_disk:,.0f} on disk", flush=True)
+            print(
+                f"one {name} of {counts[name]:,}: {in_memory:,.0f} bytes in memory, {on_disk:,.0f} on disk", flush=True
+            )
             before = after
 
 
@@ -84,7 +86,9 @@ def watch(worker, event, users):
         slowest = max(slowest, time.perf_counter() - asked)
         whole, last_degraded = (0, time.perf_counter()) if degraded else (whole + 1, last_degraded)
         time.sleep(0.02)
-    print(f"{event}: no degraded answer after {last_degraded - start:.1f} s; slowest answer {slowest:.2f} s", flush=True)
+    print(
+        f"{event}: no degraded answer after {last_degraded - start:.1f} s; slowest answer {slowest:.2f} s", flush=True
+    )
 
 
 def spreading(source, other):

@@ -17,7 +17,11 @@ templates.home = { reward_window = "5s" }
 retention = { idle_users = "15s", logs = "15s" }
 memory = { remembered_ids = 10_000 }
 """
-PROMPT_BROKER = ["log.retention.check.interval.ms=1000", "log.cleaner.backoff.ms=500", "log.segment.delete.delay.ms=500"]
+PROMPT_BROKER = [
+    "log.retention.check.interval.ms=1000",
+    "log.cleaner.backoff.ms=500",
+    "log.segment.delete.delay.ms=500",
+]
 MEGABYTE = 1024 * 1024
 
 
@@ -43,7 +47,10 @@ def main(*, seconds: int = 180, visits_per_second: int = 50):
         broker = Broker(folder, PROMPT_BROKER).start()
         try:
             with closing(Service(folder)) as alone, closing(Service(folder, broker.ready())) as on_kafka:
-                workers = {alone.worker(CONFIG): "data/*", on_kafka.worker(CONFIG): f"kafka/log/{on_kafka.prefix}*/*.log"}
+                workers = {
+                    alone.worker(CONFIG): "data/*",
+                    on_kafka.worker(CONFIG): f"kafka/log/{on_kafka.prefix}*/*.log",
+                }
                 for worker in workers:
                     worker.ready().publish(records())
                 print("   users  embedded: MiB in memory, on disk   Kafka: in memory, on disk")

@@ -10,6 +10,7 @@ from .keys import key_of
 _KEPT_PER_SIGHT = 0.98
 MOST_SERVED = 20_000
 _SERVED = np.dtype([("template", "<u8"), ("item", "<u8"), ("time", "<u4"), ("until", "<u4")])
+SERVED_ROW_BYTES = _SERVED.itemsize
 
 _decode = msgspec.msgpack.Decoder(dict[str, tuple[float, float]]).decode
 
@@ -30,7 +31,7 @@ def with_served(packed: bytes, decision: Decision, away_s: float) -> bytes:
     earlier, new = np.frombuffer(packed, _SERVED), np.zeros(len(decision.items), _SERVED)
     new["template"], new["item"] = key_of(decision.template), np.frombuffer(decision.keys, np.uint64)
     new["time"], new["until"] = int(decision.time) + 1, int(min(decision.time + away_s + 1, 0xFFFFFFFF))
-    return merged_served(earlier[earlier["until"] > decision.time].tobytes(), new.tobytes())
+    return (earlier[earlier["until"] > decision.time].tobytes() + new.tobytes())[-MOST_SERVED * SERVED_ROW_BYTES :]
 
 
 def served_since(packed: bytes, template: str, time: float) -> Keys:
@@ -44,7 +45,3 @@ def merged_habits(ours: bytes, theirs: bytes) -> bytes:
         known = habits.get(template, (0.0, 0.0))
         habits[template] = (known[0] + sights, known[1] + actions)
     return msgspec.msgpack.encode(habits)
-
-
-def merged_served(ours: bytes, theirs: bytes) -> bytes:
-    return (ours + theirs)[-MOST_SERVED * _SERVED.itemsize :]

@@ -86,28 +86,33 @@ def decode_event(raw: RawEvent) -> Event:
     try:
         return _decode(raw)
     except DECODE_ERRORS as error:
-        raise _diagnose(bytes(raw), error) from None
+        return _second_look(bytes(raw), error)
 
 
-def _diagnose(raw: bytes, error: Exception) -> InvalidInput:
+def _second_look(raw: bytes, error: Exception) -> Event:
+    """Reads an event whose `type` is in another letter case, and else says what is wrong."""
+
     def refuse_constant(name: str) -> None:
         raise InvalidInput(f"{name} is not a finite number; send null or leave the field out")
 
     if not raw.strip():
-        return InvalidInput("the event is empty")
+        raise InvalidInput("the event is empty")
     try:
         data = json.loads(raw, parse_constant=refuse_constant)
-    except InvalidInput as constant:
-        return constant
+    except InvalidInput:
+        raise
     except (ValueError, RecursionError):
-        return explain(error, ())
+        raise explain(error, ()) from None
     if not isinstance(data, dict):
-        return InvalidInput("an event is a JSON object with a `type`")
+        raise InvalidInput("an event is a JSON object with a `type`")
     if "type" not in data:
-        return InvalidInput(f"`type` is missing; expected one of {', '.join(_SHAPES)}")
-    if (shape := _SHAPES.get(str(data["type"]))) is None:
-        return unknown("type", str(data["type"]), _SHAPES)
-    return explain(error, shape.__struct_fields__)
+        raise InvalidInput(f"`type` is missing; expected one of {', '.join(_SHAPES)}")
+    if (kind := str(data["type"]).strip().casefold()) not in _SHAPES:
+        raise unknown("type", str(data["type"]), _SHAPES)
+    try:
+        return _decode(json.dumps(data | {"type": kind}) if kind != data["type"] else raw)
+    except DECODE_ERRORS as remaining:
+        raise explain(remaining, _SHAPES[kind].__struct_fields__) from None
 
 
 def split_json(body: bytes) -> list[RawEvent]:

@@ -18,6 +18,9 @@ _DURATION = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhdw])\s*", re.IGNORECASE)
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_FULL_YEAR = re.compile(r"(?<![\d:+])\d{4}(?!\d)")
+_FILLERS = datetime(2000, 1, 1), datetime(2004, 3, 3)  # for the parts that a spelling leaves out
+_LONGEST_DATE = 48
 _WORD = re.compile(r"\w+")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEKDAY_NUMBERS = {name: day for day, full in enumerate(_WEEKDAYS) for name in (full, full[:3], str(day))}
@@ -58,6 +61,8 @@ def parse_time(value: Time, name: str = "time") -> float:
     """
     try:
         seconds = _text_time(value.strip()) if isinstance(value, str) else float(value)
+    except InvalidInput as error:
+        raise InvalidInput(f"`{name}` is {shown(value)}, {error}") from None
     except (ValueError, OverflowError):
         seconds = math.nan
     if abs(seconds) >= _MILLISECONDS_FROM:
@@ -76,9 +81,32 @@ def _text_time(text: str) -> float:
             return float(text)
         except ValueError:
             pass
-    moment = datetime.fromisoformat(text.upper().removesuffix("UTC").rstrip())
+    try:
+        moment = datetime.fromisoformat(text.upper().removesuffix("UTC").rstrip())
+    except ValueError:
+        moment = _spelled_time(text)
     seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return seconds * 1000 if abs(seconds) >= _MILLISECONDS_FROM else seconds
+
+
+def _spelled_time(text: str) -> datetime:
+    """Such as 2020/03/14 or 14 March 2020. It must give the year, the month and the day, and have one reading."""
+    from dateutil import parser  # slow to import, and seldom needed
+
+    def zone(name: str | None, offset_s: int | None) -> int | None:
+        if name and offset_s is None:
+            raise InvalidInput(f"and {name} may mean several time zones; give an offset such as +01:00")
+        return offset_s
+
+    if len(text) > _LONGEST_DATE or not (year := _FULL_YEAR.search(text)):
+        raise ValueError(text)
+    orders = (False,) if year.start() == 0 else (False, True)
+    readings = {parser.parse(text, default=_FILLERS[0], dayfirst=order, tzinfos=zone) for order in orders}
+    if len(readings) > 1:
+        raise InvalidInput("where the day and the month could be either way round; write it as YYYY-MM-DD")
+    if (moment := readings.pop()) != parser.parse(text, default=_FILLERS[1], tzinfos=zone):
+        raise ValueError(text)
+    return moment
 
 
 def parse_duration(text: str, name: str) -> float:

@@ -49,10 +49,12 @@ async def restore(worker: Worker, packed: bytes, merge: bool) -> None:
         raise InvalidInput(str(error)) from None
     partitions, progress = worker.store.partitions, worker.tables.progress
     shards = by_shard(part, partitions)
-    if part.number == 0:
-        await _commit(worker, {shard: [] for shard in range(partitions)})
-        begun = any(part.backup in one.restored for one in progress)
-        if not (merge or begun) and any(one.ledger.received or one.restored for one in progress):
+    if not any(part.backup in one.restored for one in progress):
+        await _commit(worker, {shard: [] for shard in range(partitions)})  # so that `progress` is up to date
+    if not any(part.backup in one.restored for one in progress):
+        if part.number:
+            raise InvalidInput(f"this is part {part.number} of a backup whose first part has not been restored")
+        if not merge and any(one.ledger.received or one.restored for one in progress):
             raise InvalidInput(
                 "this service already holds data, and a restore would count twice what the backup also holds; "
                 "restore into a new service, or give --merge if the two have no event in common"

@@ -6,33 +6,48 @@ A file is MAGIC and then frames. A frame is a 4-byte length and a `Part`, as Mes
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import msgspec
 import numpy as np
 
 from ..models.decision import route_of
+from ..models.habits import habits_in
+from ..models.records import decode_record
 from ..schemas.errors import InvalidInput
 from .checkpoint import (
     COUNTS,
     DECISION,
     FORMAT,
+    HABITS,
+    HIDES,
+    HISTORY,
     IDS,
+    ITEM,
+    LINKS,
     MOMENTS,
     OUTBOX,
+    PROFILE,
     PROGRESS,
     REJECTS,
+    SERVED,
     SLOTS,
     TOMBSTONE,
+    VALUE,
     WAITING,
+    Progress,
     Records,
     check_format,
 )
+from .decisions import decode_open
+from .identities import decode_links
 from .intake import route_of_decision
 from .outbox import decode_letter
 from .remembered import routes_in
+from .tally import decode_page
 from .tombstones import route_of_tombstone
+from .waiting import decode_early
 
 MAGIC = b"shelfwise backup\n"
 
@@ -61,7 +76,8 @@ class _Versioned(msgspec.Struct):
 def grouped(stored: Records) -> Iterator[Keyed]:
     """All of a shard's records that a restore needs, but for its letters. A decision and its slots become one."""
     slots, group, size = stored.get(SLOTS, {}), Keyed(), 0
-    for table in sorted(stored.keys() - {SLOTS, REJECTS, OUTBOX}):
+    # Tombstones come last, or they would block what a user has done since their erasure.
+    for table in sorted(stored.keys() - {SLOTS, REJECTS, OUTBOX}, key=lambda table: (table == TOMBSTONE, table)):
         for name, value in stored[table].items():
             group.append((table + name, msgspec.msgpack.encode((value, slots[name])) if table == DECISION else value))
             size += len(name) + len(value) + _RECORD_OVERHEAD_BYTES
@@ -101,9 +117,33 @@ def read_parts(file: BinaryIO) -> Iterator[tuple[Part, bytes]]:
         yield part, packed
 
 
+_READERS: dict[str, Callable[[bytes], object]] = {
+    **dict.fromkeys((ITEM, VALUE, PROFILE), decode_record),
+    **dict.fromkeys((HISTORY, HIDES, SERVED, IDS), lambda words: memoryview(words).cast("Q")),
+    HABITS: habits_in,
+    LINKS: decode_links,
+    TOMBSTONE: struct.Struct("d").unpack,
+    MOMENTS: lambda page: decode_page(page).moments(),
+    COUNTS: lambda page: decode_page(page).counts(),
+    DECISION: lambda both: decode_open(*msgspec.msgpack.decode(both)),
+    WAITING: decode_early,
+    OUTBOX: decode_letter,
+    PROGRESS: msgspec.json.Decoder(Progress).decode,
+}
+
+
 def by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
+    """It reads every record first: one that a shard could not read would stop it at each start."""
+    try:
+        return _by_shard(part, partitions)
+    except (ValueError, TypeError, LookupError, struct.error, msgspec.DecodeError):
+        raise InvalidInput("the backup is damaged: it holds a record that cannot be read") from None
+
+
+def _by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
     shards: dict[int, Keyed] = defaultdict(list)
     for key, value in part.records:
+        _READERS[key[0]](value)
         if key[0] == IDS:
             hashes = np.frombuffer(value, np.uint64)
             homes = routes_in(hashes) % partitions

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..models.decision import Decision
 from ..schemas.answers import Outcome, SlotOutcome
+from .by_user import ByUser
 from .checkpoint import DECISION, SLOTS, Checkpoint, Records
 from .intake import OWNER_END
 from .slots import OpenDecision, Slots
@@ -29,7 +30,7 @@ class OpenDecisions:
     def __init__(self, stored: Records) -> None:
         self.by_id: dict[str, OpenDecision] = {}
         self.changed: set[str] = set()
-        self._by_user: dict[str, set[str]] = {}
+        self._by_user = ByUser()
         self._deadlines: list[tuple[float, str]] = []
         self._size_bytes = 0
         self._unstored: set[str] = set()
@@ -48,8 +49,7 @@ class OpenDecisions:
         size += len(decision.barred) + len(decision.where) + _CHOICE_BYTES * len(decision.choices)
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
         heapq.heappush(self._deadlines, (slots.deadline, decision.id))
-        if decision.user:
-            self._by_user.setdefault(decision.user, set()).add(decision.id)
+        self._by_user.add(decision.user, decision.id)
         self._size_bytes += size
         self._unstored.add(decision.id)
         self.changed.add(decision.id)
@@ -64,16 +64,14 @@ class OpenDecisions:
                 self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
                 yield name
 
-    def erase(self, user: str) -> list[str]:
-        """Drops the user's decisions, with no outcome."""
-        return [self._drop(name).decision.id for name in list(self._by_user.get(user, ()))]
+    def erase(self, user: str, until: float) -> list[str]:
+        """Drops the decisions served to the user up to then, with no outcome."""
+        names = [name for name in self._by_user.of(user) if self.by_id[name].decision.time <= until]
+        return [self._drop(name).decision.id for name in names]
 
     def _drop(self, name: str) -> OpenDecision:
         opened = self.by_id.pop(name)
-        if user := opened.decision.user:
-            self._by_user[user].remove(name)
-            if not self._by_user[user]:
-                del self._by_user[user]
+        self._by_user.remove(opened.decision.user, name)
         self._size_bytes -= opened.size_bytes
         self.changed.discard(name)
         self._unstored.discard(name)

@@ -1,5 +1,6 @@
 """A worker with no broker: the learning agent reads the journal from SQLite, through a channel."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -37,6 +38,8 @@ async def _learn(store: SqliteStore, journal: Any, worker: Worker) -> None:
     while True:
         await store.appended.wait()
         store.appended.clear()
+        while not worker.learner.positions():  # noqa: ASYNC110 - the shard is being restored
+            await asyncio.sleep(0.02)
         while (position := worker.learner.positions().get(0)) is not None and position < store.end:
             batch = store.read(position)
             await journal.put(batch)

@@ -72,11 +72,11 @@ class Aliased(Accepted, tag=7):
 
 
 class Erase(msgspec.Struct, array_like=True, tag=8, gc=False):
-    """`of_visitor` says that it is for an alias of the user who was erased."""
+    """With an `owner`, it is for an alias of that user, who was erased."""
 
     user: str
     time: float
-    of_visitor: bool = False
+    owner: str | None = None
 
 
 class Moved(msgspec.Struct, array_like=True, tag=9, gc=False):

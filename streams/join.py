@@ -12,7 +12,7 @@ from .intake import route_of_decision
 from .remembered import Remembered
 from .slots import OpenDecision, Slots, act, flags_after_impression, is_rewarded
 from .users import Users
-from .waiting import Feedback, Waiting
+from .waiting import Early, Feedback, Waiting
 
 _MEGABYTE = 1024 * 1024
 _ERASED = "!"
@@ -57,8 +57,8 @@ class Join:
     def is_closed(self, name: str) -> bool:
         return self._closed.holds(name, route_of_decision(name))
 
-    def erase(self, user: str) -> None:
-        self.bar([*self._open.erase(user), *self._waiting.of_user(user)])
+    def erase(self, user: str, until: float) -> None:
+        self.bar([*self._open.erase(user, until), *self._waiting.by_user.of(user)])
 
     def bar(self, names: list[str]) -> None:
         """Closes decisions of an erased user, so that feedback on them does not start a history again."""
@@ -71,8 +71,9 @@ class Join:
         if decision.id not in self._open.by_id:
             self._catch_up(self._open.open(decision, slots), self._waiting.take(decision.id))
 
-    def restore_waiting(self, decision: str, stored: bytes) -> None:
-        self._waiting.restore(decision, stored)
+    def restore_waiting(self, decision: str, early: Early) -> None:
+        for event in early.events:
+            self._waiting.add(decision, event, early.deadline)
         if opened := self._open.by_id.get(decision):
             self._catch_up(opened, self._waiting.take(decision))
 

@@ -36,7 +36,6 @@ from .decisions import decode_open
 from .entries import IMPORT, Accepted, Acted, Aliased, Entry, Fact, Listed, Rejected, Restored, Seen, Tick, Update
 from .evidence import Evidence
 from .identities import Identities
-from .intake import OWNER_END
 from .join import Join
 from .outbox import Letter, Outbox, decode_letter
 from .rejects import Rejects
@@ -44,6 +43,7 @@ from .remembered import Remembered
 from .tally import Tally
 from .tombstones import Tombstones
 from .users import USER_TABLES, Users
+from .waiting import decode_early, sender_of
 
 
 class Shard:
@@ -195,9 +195,11 @@ class Shard:
         self.progress.restored[restored.backup] = restored.part
         for key, value in restored.records:
             table, name = key[0], key[1:]
-            if table in USER_TABLES:
+            if table == LINKS:
+                self._identities.restore(name, value)
+            elif table in USER_TABLES:
                 if not self._tombstones.blocks(name, 0):
-                    self._identities.restore(name, value) if table == LINKS else self.users.merge(table, name, value)
+                    self.users.merge(table, name, value)
             elif table in self._records:
                 before = self._records[table].get(name)
                 self._put(table, name, merged_records(before, value) if before else value)
@@ -208,7 +210,10 @@ class Shard:
                 if not self._tombstones.blocks(decision.user, decision.time):
                     self._join.restore_decision(decision, slots)
             elif table == WAITING:
-                self._join.restore_waiting(name, value)
+                early = decode_early(value)
+                self._join.restore_waiting(name, early)
+                if any(self._tombstones.blocks(sender_of(event), event.time) for event in early.events):
+                    self._join.bar([name])
             elif table == IDS:
                 self._remembered.add_hashes(np.frombuffer(value, np.uint64))
             elif table == TOMBSTONE:
@@ -228,9 +233,7 @@ def _user_of(event: Accepted) -> str | None:
         return event.name if event.key == PROFILE else None
     if isinstance(event, Aliased):
         return event.was
-    if isinstance(event, Seen):
-        return event.decision.rpartition(OWNER_END)[0]
-    return event.user if isinstance(event, Acted) else None
+    return sender_of(event) if isinstance(event, Seen | Acted) else None
 
 
 def _time_of(event: Accepted, entry: Entry) -> float:

@@ -1,6 +1,7 @@
 """The users of one shard. Each has a history, if only an empty one, which also says when they were last active."""
 
 import struct
+from functools import partial
 from itertools import islice, takewhile
 
 from ..models import habits, history
@@ -18,17 +19,18 @@ _STAMPS_PER_LIFETIME = 64
 _pack_key = struct.Struct("<Q").pack
 
 
-def _merged_hides(ours: bytes, theirs: bytes) -> bytes:
+def _union(width: int, most: int, ours: bytes, theirs: bytes) -> bytes:
+    """Of two packed lists, the last `most` distinct rows."""
     both = ours + theirs
-    return b"".join(dict.fromkeys(both[at : at + 8] for at in range(0, len(both), 8)))[-8 * _MOST_HIDES :]
+    return b"".join(dict.fromkeys(both[at : at + width] for at in range(0, len(both), width)))[-width * most :]
 
 
 _MERGES = {
     HISTORY: history.merged,
     PROFILE: merged_records,
     HABITS: habits.merged_habits,
-    SERVED: habits.merged_served,
-    HIDES: _merged_hides,
+    SERVED: partial(_union, habits.SERVED_ROW_BYTES, habits.MOST_SERVED),
+    HIDES: partial(_union, 8, _MOST_HIDES),
 }
 
 

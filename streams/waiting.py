@@ -5,48 +5,40 @@ from collections.abc import Iterator
 
 import msgspec
 
+from .by_user import ByUser
 from .checkpoint import WAITING, Changes
 from .entries import Acted, Seen
 from .intake import OWNER_END
 
 Feedback = Seen | Acted
 
-_EVENT_BYTES = 400
+_EVENT_BYTES = 700
 _MOST_BYTES_PER_DECISION = 400 * 1024
 
 
-class _Early(msgspec.Struct, array_like=True, gc=False):
+class Early(msgspec.Struct, array_like=True, gc=False):
     deadline: float
     size_bytes: int
     events: list[Feedback]
 
 
-_decode = msgspec.msgpack.Decoder(_Early).decode
+decode_early = msgspec.msgpack.Decoder(Early).decode
 
 
 class Waiting:
     def __init__(self, stored: dict[str, bytes]) -> None:
-        early = ((decision, _decode(value)) for decision, value in stored.items())
+        early = ((decision, decode_early(value)) for decision, value in stored.items())
         self._early = OrderedDict(sorted(early, key=lambda pair: pair[1].deadline))
         self._changed: set[str] = set()
         self._stored = set(stored)
         self._size_bytes = sum(one.size_bytes for one in self._early.values())
+        self.by_user = ByUser()
+        for decision, one in self._early.items():
+            for event in one.events:
+                self.by_user.add(sender_of(event), decision)
 
     def __len__(self) -> int:
         return len(self._early)
-
-    def restore(self, decision: str, stored: bytes) -> None:
-        early = _decode(stored)
-        for event in early.events:
-            self.add(decision, event, early.deadline)
-
-    def of_user(self, user: str) -> list[str]:
-        """The decisions for which feedback of this user waits."""
-        return [
-            decision
-            for decision, early in self._early.items()
-            if decision.startswith(user + OWNER_END) or any(getattr(one, "user", None) == user for one in early.events)
-        ]
 
     def repeats(self, decision: str, event: Feedback) -> bool:
         """Whether an event that has no id of its own is already here."""
@@ -56,11 +48,12 @@ class Waiting:
     def add(self, decision: str, event: Feedback, deadline: float) -> bool:
         """False if this decision has no room for more."""
         size = _EVENT_BYTES + 2 * len(msgspec.msgpack.encode(event))
-        early = self._early.get(decision) or _Early(deadline, 0, [])
+        early = self._early.get(decision) or Early(deadline, 0, [])
         if early.events and early.size_bytes + size > _MOST_BYTES_PER_DECISION:
             return False
         self._early[decision] = early
         early.events.append(msgspec.structs.replace(event, identity=event.identity and "id"))  # it may name a user
+        self.by_user.add(sender_of(event), decision)
         early.size_bytes += size
         self._size_bytes += size
         self._changed.add(decision)
@@ -71,6 +64,8 @@ class Waiting:
         if early is None:
             return []
         self._size_bytes -= early.size_bytes
+        for event in early.events:
+            self.by_user.remove(sender_of(event), decision)
         self._changed.add(decision)
         return early.events
 
@@ -90,6 +85,11 @@ class Waiting:
         self._changed.clear()
         changes: Changes = dict.fromkeys(WAITING + decision for decision in gone)
         return changes | {WAITING + decision: msgspec.msgpack.encode(self._early[decision]) for decision in present}
+
+
+def sender_of(event: Feedback) -> str | None:
+    """As far as the event says. Another system's decision id starts with its user."""
+    return event.user if isinstance(event, Acted) else event.decision.rpartition(OWNER_END)[0]
 
 
 def _gist(event: Feedback) -> object:

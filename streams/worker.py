@@ -193,7 +193,7 @@ class Worker:
         if after is None:
             return None
         shard = self._shard(route)
-        if earlier := self._recent.by_id.get(after) or (shard and shard.open_decision(after)):
+        if earlier := shard.open_decision(after) if shard and shard.knows(after) else self._recent.by_id.get(after):
             return earlier
         if route is not None and not shard:
             raise Unavailable("the worker that holds the shelf named in `after` is away")
@@ -201,7 +201,7 @@ class Worker:
 
     def _is_pending(self, decision: Decision) -> bool:
         shard = self._shard(route_in(decision.id))
-        return shard is not None and shard.open_decision(decision.id) is None
+        return shard is not None and not shard.knows(decision.id)
 
     async def _log(self, decisions: list[Decision]) -> bool:
         """The decisions of one answer share a shard."""

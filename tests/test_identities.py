@@ -88,9 +88,21 @@ def test_erasure_blocks_older_events_and_allows_a_new_start():
 
 def test_erasing_a_user_spares_whoever_logged_in_on_their_device_later():
     shop = Shop(AGAIN)
-    shop.publish(alias("ann", "tablet"), alias("bob", "tablet"), action("play", "jazz0", user="bob"))
+    shop.publish(action("delete", "soul0", user="tablet"), alias("ann", "tablet"))
+    shop.checkpoint(after_s=1)
+    shop.publish(alias("bob", "tablet"), action("play", "jazz0", user="bob"))
+    shop.checkpoint(after_s=1)
+    shelf = shop.rank(user="tablet", candidates=["soul0"])
     erase(shop, "ann")
-    assert played(shop, "bob") == ["jazz0"]
+    shop.publish(action("play", "soul0", shelf["decision"], "tablet"))
+    assert played(shop, "bob") == ["jazz0", "soul0"]
+
+
+def test_repeat_after_holds_under_both_ids():
+    shop = Shop(CONFIG + 'repeat_after = "1d"')
+    shown = ids(shop.rank("home", user="anon"))
+    shop.publish(alias("ann", "anon"))
+    assert set(shown).isdisjoint(ids(shop.rank("home", size=20)) + ids(shop.rank("home", user="anon", size=20)))
 
 
 def test_idle_users_tombstones_and_recent_dead_letters_expire():

@@ -22,7 +22,7 @@ BAD_EVENTS = [
     ({"type": "impresion"}, "did you mean 'impression'"),
     (item("a", price="nan"), "`price` is 'nan'"),
     (item("a", price=10**400), "finite number"),
-    (item("a", released="22/06/1971"), "`released`"),
+    (item("a", released="02/06/1971"), "`released`"),
     (item("a", genre={"a": 1}), "`genre`"),
     (item("a", note="x" * limits.EVENT_BYTES), "limit"),
     (item("é" * 129), "longer than 256 bytes"),
@@ -170,3 +170,21 @@ def test_a_bad_configuration_says_where_and_what_would_be_right(text, message):
 def test_a_configuration_saved_on_windows_is_the_same(tmp_path):
     (tmp_path / "shelfwise.toml").write_bytes(CONFIG.replace("\n", "\r\n").encode("utf-8-sig"))
     assert load_config(tmp_path / "shelfwise.toml") == parse_config(CONFIG, tmp_path)
+
+
+@pytest.mark.parametrize("text", ["2020/03/14", "14.03.2020", "3/14/2020", "14 March 2020", "Mar 14, 2020 1:00 +0100"])
+def test_a_date_that_has_one_reading_may_be_spelled_any_way(text):
+    assert parse_time(text) == parse_time("2020-03-14")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("03/04/2020", "either way round"), ("14/03/20", "ISO"), ("March 2020", "ISO"), ("2020/03/14 9:00 CST", "zones")],
+)
+def test_a_date_that_has_several_readings_is_refused(text, message):
+    with pytest.raises(InvalidInput, match=message):
+        parse_time(text)
+
+
+def test_the_type_of_an_event_may_be_in_any_case():
+    assert Shop().send(item("a") | {"type": " Item"}) == []

@@ -4,6 +4,7 @@ import json
 import resource
 import shutil
 import sqlite3
+import sys
 import zlib
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +13,7 @@ import msgspec
 import psutil
 import pytest
 from harness import Service, eventually, run_command
-from shelfwise.streams.backup import MAGIC
+from shelfwise.streams.backup import MAGIC, Part, frame, read_parts
 from shelfwise.streams.checkpoint import FORMAT
 from shop import CONFIG, Shop, action, balanced, ids, impression, item, listed, records, user
 from stores import make as stored
@@ -57,6 +58,36 @@ def test_a_backup_moves_a_service_from_embedded_mode_to_kafka_and_back(embedded,
                 assert set(ids(worker.rank("again", user=name))) == set(ids(first.rank("again", user=name)))
 
 
+def test_a_restore_keeps_a_user_who_came_back_and_not_one_who_was_erased_since(embedded, tmp_path):
+    old, file = embedded.worker(AGAIN).ready(), tmp_path / "backup"
+    old.ok("DELETE", "/v1/users/ann")
+    old.publish([*records(), action("delete", "soul0"), action("delete", "soul1", user="anon-9")])
+    old.publish([{"type": "alias", "user": "annika", "was": "anon-9"}, action("play", "jazz0", "early", "annika")])
+    old.rank("home", user="anon-9")
+    run_command("backup", file, "--url", old.url)
+
+    embedded.folder = tmp_path / "new"
+    embedded.folder.mkdir()
+    new = embedded.worker(AGAIN).ready()
+    new.ok("DELETE", "/v1/users/annika")
+    run_command("restore", file, "--url", new.url)
+    assert ids(new.rank("search", user="ann", candidates=["soul0"])) == []
+    run_command("backup", file, "--url", new.url)
+    with file.open("rb") as source:
+        held = [key.encode() + value for part, _ in read_parts(source) for key, value in part.records]
+    assert [record for record in held if b"annika" in record or b"anon-9" in record] == []
+
+
+def test_an_embedded_worker_whose_shard_is_slow_to_load_still_gets_ready(embedded):
+    worker = embedded.worker(CONFIG).ready()
+    worker.publish(records(), wait=False)
+    worker.kill()
+    slow = "import time, shelfwise.streams.shard as s; f = s.Shard.__init__"
+    slow += "; s.Shard.__init__ = lambda *a: time.sleep(2) or f(*a); import shelfwise.cli.main as c; c.main()"
+    worker = embedded.worker(CONFIG, program=[sys.executable, "-c", slow]).ready()
+    eventually(lambda: worker.stats()["ledger"]["applied"] == 20)
+
+
 def test_a_restore_refuses_a_damaged_file_and_a_service_that_holds_data(embedded, tmp_path):
     worker, file = embedded.worker(CONFIG).ready(), tmp_path / "backup"
     worker.publish(records())
@@ -68,6 +99,8 @@ def test_a_restore_refuses_a_damaged_file_and_a_service_that_holds_data(embedded
         whole[:60] + b"?" + whole[61:]: "damaged",
         b"{}": "not a file that",
         MAGIC + len(future).to_bytes(4) + future: "upgrade Shelfwise",
+        MAGIC + frame(Part("b", 0, 0, [("iq", b"junk")], last=True)): "cannot be read",
+        MAGIC + frame(Part("b", 1, 0, [], last=True)): "first part",
     }
     for content, message in cases.items():
         file.write_bytes(content)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IllegalOperation, KafkaError
 
 from ..checkpoint import StoreError
 from .topics import MESSAGE_BYTES, Topics
@@ -23,7 +23,7 @@ async def storing(deadline_s: float | None) -> AsyncIterator[None]:
         async with asyncio.timeout(deadline_s):
             yield
     # aiokafka asserts when a partition is missing from its metadata, or a transaction is in an unexpected state.
-    except (KafkaError, OSError, AssertionError) as error:
+    except (KafkaError, OSError, AssertionError, IllegalOperation) as error:
         raise StoreError(repr(error)) from error
 
 
