@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench sizing faults
 
 demo: .venv/installed
 	$(BIN)/shelfwise demo
@@ -19,6 +19,13 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/pages.py
+
+sizing: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/sizing.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py
+
+faults: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python -m faults
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

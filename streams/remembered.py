@@ -12,9 +12,14 @@ _PAGE_BYTES = 8 * 1024
 _ROUTE_SHIFT = np.uint64(48)
 
 
+@kernel
+def _with_routes(keys: Keys, routes: Keys) -> Keys:
+    return keys >> np.uint64(16) | routes << _ROUTE_SHIFT
+
+
 def hashes_of(names: list[str], routes: list[int]) -> Keys:
     """A hash carries its route, so that a restore can send it to the shard that will need it."""
-    return keys_of(names) >> np.uint64(16) | np.array(routes, np.uint64) << _ROUTE_SHIFT
+    return _with_routes(keys_of(names), np.array(routes, np.uint64))
 
 
 def routes_in(hashes: Keys) -> Any:

@@ -1,6 +1,5 @@
 """All indexes of the catalogue, and the choice among them for one search."""
 
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from .traits import with_traits
 
 _BUDGET = 1024
 """How many items a walk looks at, beyond those it wants, before the passing ones are listed instead."""
+_SHORT_LIST = 65_536
 _COUNT_BUDGET = 16_384
 _UNLIMITED = 1 << 62
 _LISTED_FILTERS, _LISTED_ROWS = 256, 4_000_000
@@ -53,6 +53,7 @@ class Index:
         self._ranges = Ranges(catalogue, self._changes)
         self._listed: dict[bytes, tuple[int, Rows]] = {}
         self._kinds = NO_ROWS
+        self._orders: dict[Heaps, tuple[Rows, int, Rows]] = {}
 
     def remove(self, rows: Rows) -> None:
         for heaps in (self.popular, *self._newest.values()):
@@ -75,19 +76,16 @@ class Index:
         where, narrowing, barred, caps = search
         arrays = heaps.arrays(), self._catalogue.arrays(), where, narrowing
         listed = self._known_to_pass(where)
-        if listed is None or len(listed) > _BUDGET:
+        if listed is None or not self._is_shorter(listed, heaps, search):
             rows, cut_short = walk.best(self._kinds, want, want + len(barred) + _BUDGET, barred, caps, *arrays)
             if not cut_short or len(rows) >= need:
                 return rows
             values, size = walk.heads(self._kinds, arrays[0], where, narrowing)
             listed = self._list(where, size) if listed is None else listed
-            # A walk takes about need × catalogue / listed looks, each several times as dear as one at the list.
-            if listed is None or len(listed) > min(size, math.sqrt(4 * need * self._catalogue.size)):
-                budget = _UNLIMITED if listed is None else len(listed)
-                rows, cut_short = walk.walk(values, NO_ROWS, need, budget, walk.key_set(barred, need), caps, *arrays)
-                if listed is None or not cut_short:
-                    return rows
-        return walk.walk(NO_ROWS, listed, want, _UNLIMITED, walk.key_set(barred, want), caps, *arrays)[0]
+            if listed is None or not self._is_shorter(listed, heaps, search):
+                return walk.walk(values, NO_ROWS, need, _UNLIMITED, walk.key_set(barred, need), caps, *arrays)[0]
+        ordered = self._ordered(heaps, listed)
+        return walk.walk(NO_ROWS, ordered, want, _UNLIMITED, walk.key_set(barred, want), caps, *arrays)[0]
 
     def enough(self, search: Search, narrowings: IntTable, need: int) -> Any:
         """For each narrowing, whether `need` items pass: YES, NO, or UNSURE if that is slow to tell."""
@@ -119,6 +117,19 @@ class Index:
         rows = rows[without_keys(catalogue.items.keys[rows], search.barred)]
         mask = allowed(rows, catalogue.arrays(), search.where, search.narrowing)
         return rows[mask & (catalogue.status.data[rows] == AVAILABLE)]
+
+    def _is_shorter(self, listed: Rows, heaps: Heaps, search: Search) -> bool:
+        """Whether to read the items that pass `where`, and not the heaps."""
+        return len(listed) <= min(
+            _SHORT_LIST, walk.heads(self._kinds, heaps.arrays(), search.where, search.narrowing)[1]
+        )
+
+    def _ordered(self, heaps: Heaps, listed: Rows) -> Rows:
+        """The best first. The last order is kept, since the shelves of a page mostly share their filter."""
+        known, version = self._orders.get(heaps), self._statistics.version
+        if known is None or known[0] is not listed or known[1] != version:
+            known = self._orders[heaps] = (listed, version, listed[np.argsort(-heaps.arrays()[0][listed])])
+        return known[2]
 
     def _known_to_pass(self, where: FilterArrays) -> Rows | None:
         known = self._listed.pop(_name(where), None) if len(where[0]) else None

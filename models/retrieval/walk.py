@@ -69,25 +69,29 @@ def walk(
     where: FilterArrays,
     narrowing: Rows,
 ) -> tuple[Rows, bool]:
-    """The best `want` of the heaps of `values` and of the rows `loose`, which it adds to `barred`.
+    """The best `want` of the heaps of `values` and of the ordered rows `loose`, which it adds to `barred`.
 
     It looks at no more than `budget` items, and also returns whether that cut it short.
     """
     merits, lists, pool, _ = heaps
     keys, _, spans, arena, inherited, value_of, numbers = items
     clauses, terms = where
-    # (-merit, value, position in its heap), or (-merit, UNKNOWN, row) for a loose row
+    # (-merit, value, position in its heap), or (-merit, UNKNOWN, position in `loose`)
     frontier = [(-merits[pool[lists[value, START], ROW]], int(value), 0) for value in values if lists[value, COUNT]]
-    for row in loose:
-        if passes(row, spans, arena, numbers, clauses, terms, narrowing):
-            frontier.append((-merits[row], UNKNOWN, int(row)))
+    if len(loose):
+        frontier.append((-merits[loose[0]], UNKNOWN, 0))
     heapq.heapify(frontier)
     taken, capped = {np.int32(UNKNOWN): 0}, caps.any()
     rows, found = np.empty(want, np.int32), 0
     while frontier and found < want and budget:
         budget -= 1
         _, value, at = heapq.heappop(frontier)
-        row = at if value == UNKNOWN else pool[lists[value, START] + at, ROW]
+        if value == UNKNOWN:
+            while at + 1 < len(loose) and not passes(loose[at], spans, arena, numbers, clauses[:0], terms, narrowing):
+                at += 1
+            if at + 1 < len(loose):
+                heapq.heappush(frontier, (-merits[loose[at + 1]], UNKNOWN, at + 1))
+        row = loose[at] if value == UNKNOWN else pool[lists[value, START] + at, ROW]
         for child in range(2 * at + 1, min(2 * at + 3, lists[value, COUNT])):
             heapq.heappush(frontier, (-merits[pool[lists[value, START] + child, ROW]], value, child))
         if not passes(row, spans, arena, numbers, clauses, terms, narrowing) or row_of(barred, keys[row]):

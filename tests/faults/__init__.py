@@ -1,1 +1,1 @@
-"""Faults on real Kafka. `python -m faults --count 60`, from the folder `tests`, runs the long form."""
+"""Faults on real Kafka. `make faults` runs the long form."""

@@ -6,7 +6,7 @@ import cyclopts
 from .suite import run
 
 
-def main(*, count: int = 60, seed: int = 1):
+def main(*, count: int = 64, seed: int = 2):
     folder = Path(tempfile.mkdtemp(prefix="shelfwise-faults-"))
     print(f"Logs are in {folder}", flush=True)
     print(run(folder, count, seed))
