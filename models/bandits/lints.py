@@ -15,6 +15,8 @@ BIAS = 0
 PRIOR_PRECISION = 16.0
 DRAW_SCALE = 0.5  # the textbook's 1 explores far more than it needs to
 POOL_DRAWS = 256
+UNIT_LOGISTIC = math.sqrt(3) / math.pi
+"""The scale of logistic noise of variance 1. Its long tails retry an option that started badly."""
 _PRIOR_SLOTS, _PRIOR_RATE = 20.0, 0.05
 
 
@@ -70,7 +72,8 @@ class Posterior:
         if (pool := self._pool) is None:
             pool = self._pool = self.mean + rng.standard_normal((POOL_DRAWS, len(self.mean))) @ self._root.T
         if (missing := options - self._pool_noise.shape[1]) > 0:
-            self._pool_noise = np.hstack([self._pool_noise, rng.standard_normal((POOL_DRAWS, missing))])
+            noise = rng.logistic(0, UNIT_LOGISTIC, (POOL_DRAWS, missing))
+            self._pool_noise = np.hstack([self._pool_noise, noise])
         return pool, self._pool_noise[:, :options]
 
     def deviations(self) -> Floats:

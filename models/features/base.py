@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..bandits.lints import UNIT_LOGISTIC
 from ..catalogue import Catalogue
 from ..kernel import FeatureMatrix, Floats, Keys, OutFloats, Rows, helper
 from ..keys import keys_of, mix
@@ -76,9 +77,9 @@ class Family(Protocol):
 
 @helper
 def luck_of(seed: Any, key: Any) -> float:
-    """A logistic variate of variance 1, the same for every holder of `key`. Its long tails retry the unlucky."""
+    """A logistic variate of variance 1, the same for every holder of `key`."""
     uniform = (float(mix(seed, key) >> np.uint64(12)) + 0.5) / 2.0**52
-    return math.log(uniform / (1 - uniform)) * math.sqrt(3) / math.pi
+    return math.log(uniform / (1 - uniform)) * UNIT_LOGISTIC
 
 
 @helper

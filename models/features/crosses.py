@@ -22,6 +22,7 @@ RAREST_SHARE = 1 / 256
 """A value that fewer items hold gets no cells: it would fill them too slowly to pay for them."""
 _VALUES_PER_ITEM = 32
 _FIRST_CELLS = 512
+_VALUE_LUCK = 1.5  # several features repeat one value's bad start, so its draw must be wider to outweigh them
 
 
 class Crosses:
@@ -164,7 +165,7 @@ def _fill(
                     if columns[field, facet] >= 0:
                         weight = weights[first + columns[field, facet]]
                         variance += unsure * (trust(weight, spread) / in_facet[facet]) ** 2
-                lucks[at] = math.sqrt(variance) * luck_of(seed, value_keys[value])
+                lucks[at] = _VALUE_LUCK * math.sqrt(variance) * luck_of(seed, value_keys[value])
                 for effect in range(columns.shape[1]):
                     effects[at, effect] = bounded(effects[at, effect] / spread)
             if len(luck):
