@@ -106,6 +106,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """A commit that fails costs only some repeats, which shards drop. Faust would stop the worker."""
         consumer = self._ensure_consumer()
         assigned = {TopicPartition(*tp): offset for tp, offset in offsets.items() if tp in consumer.assignment()}
+        if not assigned:
+            return  # aiokafka refuses an empty commit
         with contextlib.suppress(KafkaError, TimeoutError):
             async with asyncio.timeout(2):
                 await consumer.commit(assigned)
