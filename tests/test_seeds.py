@@ -166,6 +166,7 @@ def test_a_seed_that_the_caller_names_teaches_the_seed_bandit_nothing():
 
 
 def test_the_rock_shelf_of_the_free_music_archive_draws_on_every_sub_genre(public_data):
+    """The data is by Defferrard et al. (ISMIR 2017), under CC BY 4.0."""
     with public_data("fma/genres.csv").open() as file:
         tree = {row["genre_id"]: row for row in csv.DictReader(file)}
     with public_data("fma/tracks_rock_hiphop.csv").open() as file:
