@@ -54,6 +54,6 @@ def decode_request(raw: bytes, shape: type[R]) -> R:
     if len(raw) > limits.REQUEST_BYTES:
         raise InvalidInput(f"the request has {len(raw)} bytes; the limit is {limits.REQUEST_BYTES}")
     try:
-        return msgspec.json.decode(raw, type=shape)
+        return msgspec.json.decode(raw or b"{}", type=shape)
     except DECODE_ERRORS as error:
         raise explain(error, shape.__struct_fields__) from None

@@ -172,3 +172,20 @@ def test_each_odd_record_lands_in_its_state_and_disturbs_nothing_else(on_kafka):
     states = {"received": 27, "applied": 23, "orphan": 2, "rejected": 2}
     assert worker.stats()["ledger"] == dict.fromkeys(STATES, 0) | states
     assert (worker.stats()["templates"], worker.weights("search")) == (before[0], pytest.approx(before[1], rel=1e-3))
+
+
+def test_workers_authenticate_their_calls_to_each_other(on_kafka):
+    def degraded(worker):
+        headers = {"Authorization": f"Bearer {worker.env['SHELFWISE_TOKEN']}"}
+        return {
+            worker.call("POST", "/v1/rank", {"template": "home", "user": n}, headers)[1]["degraded"] for n in range(20)
+        }
+
+    def start(token):
+        return on_kafka.worker(CONFIG, env={"SHELFWISE_TOKEN": token * 16, "SHELFWISE_ADMIN_TOKEN": "a" * 16}).ready()
+
+    first, second = start("s"), start("s")
+    eventually(lambda: degraded(first) == degraded(second) == {False})
+    stranger = start("x")
+    eventually(lambda: degraded(stranger) == {True, False})
+    assert first.call("POST", "/v1/rank", {"template": "home"}, {"Shelfwise-Forwarded": "1"})[0] == 401

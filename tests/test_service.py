@@ -131,7 +131,7 @@ class TestHttp:
             ("POST", "/v1/events", {"type": "item"}, 400, "`item`"),
             ("POST", "/v1/events?wait=maybe", [], 400, "true or false"),
             ("POST", "/v1/events", [0] * (limits.EVENTS_PER_BODY + 1), 413, "limit"),
-            ("POST", "/v1/rank", b"", 400, "truncated"),
+            ("POST", "/v1/rank", b"", 400, "`template`"),
             ("POST", "/v1/rank", {"template": "home", "sise": 3}, 400, "did you mean 'size'"),
             ("GET", "/v1/rank", None, 405, "POST /v1/rank"),
             ("GET", "/table/", None, 404, "/v1/events"),
