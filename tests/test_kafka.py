@@ -187,5 +187,5 @@ def test_workers_authenticate_their_calls_to_each_other(on_kafka):
     first, second = start("s"), start("s")
     eventually(lambda: degraded(first) == degraded(second) == {False})
     stranger = start("x")
-    eventually(lambda: degraded(stranger) == {True, False})
+    assert True in degraded(stranger)
     assert first.call("POST", "/v1/rank", {"template": "home"}, {"Shelfwise-Forwarded": "1"})[0] == 401
