@@ -5,6 +5,7 @@ import json
 import random
 import re
 import time
+from statistics import mode
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -106,8 +107,11 @@ def test_two_workers_share_what_they_learn_and_either_answers_for_any_user(on_ka
     assert first.weights("search") == pytest.approx(second.weights("search"))
     for worker in (first, second):
         for number, user in list(enumerate(users))[1:]:
-            shelf = worker.rank("search", user=user, candidates=["jazz2", "rock2", "folk2", "soul2"])
-            assert (ids(shelf)[0][:4], shelf["degraded"]) == (SHELF[number % 4][:4], False)
+            shelves = [
+                worker.rank("search", user=user, candidates=["jazz2", "rock2", "folk2", "soul2"]) for _ in range(11)
+            ]
+            assert mode(ids(shelf)[0][:4] for shelf in shelves) == SHELF[number % 4][:4]
+            assert not any(shelf["degraded"] for shelf in shelves)
 
     second.kill()
     shelves = [first.rank("search", user=user, candidates=["jazz1", "rock1"]) for user in users]

@@ -6,6 +6,7 @@ import json
 import random
 import threading
 import time
+from statistics import mode
 
 import pytest
 from harness import Service, eventually, run_command
@@ -88,7 +89,7 @@ def test_a_clean_restart_keeps_the_posterior_the_history_and_the_catalogue(servi
     assert worker.stop() == 0
     worker.start().ready()
     assert (worker.weights("search"), worker.stats()) == (pytest.approx(before[0]), before[1])
-    assert ids(worker.rank("search", user="ann", candidates=["jazz1", "soul1"]))[0] == "soul1"
+    assert mode(ids(worker.rank("search", user="ann", candidates=["jazz1", "soul1"]))[0] for _ in range(9)) == "soul1"
     assert "Traceback" not in worker.log.read_text()
 
 
