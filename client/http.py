@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from types import TracebackType
 from typing import Self, TypeVar
-from urllib.parse import quote
 
 import aiohttp
 import msgspec
@@ -53,9 +52,6 @@ class HttpClient:
 
     async def stats(self) -> Stats:
         return await self._call("GET", "/v1/stats", Stats)
-
-    async def erase(self, user: str) -> None:
-        await self._call("DELETE", f"/v1/users/{quote(user, safe='')}", Done)
 
     async def backup(self) -> AsyncIterator[bytes]:
         await self.stats()  # waits for a service that is starting
