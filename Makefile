@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench sizing faults
+.PHONY: demo test lint bench sizing faults cold-start
 
 demo: .venv/installed
 	$(BIN)/shelfwise demo
@@ -23,6 +24,10 @@ bench: .venv/installed-dev
 sizing: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/sizing.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py
+
+cold-start: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/cold_start.py $(DATA)
+	PYTHONPATH=tests $(BIN)/python benchmarks/audience.py
 
 faults: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python -m faults

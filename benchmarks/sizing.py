@@ -18,18 +18,23 @@ from workload import CONFIG, Workload
 PARTITIONS, MEGABYTE = 8, 1024 * 1024
 
 
-def write_light_users(path, users, items, seed):
-    """A backup of users who each saw 2 lists of 10 and clicked 4 items."""
-    rng, keys, now = random.Random(seed), keys_of([f"item-{number}" for number in range(items)]), time.time()
+def light_histories(users, items, seed):
+    """Of users who each saw 2 lists of 10 and clicked 4 items."""
+    rng, keys, now = random.Random(seed), keys_of(items), time.time()
     histories = {}
     for user in range(users):
         packed = b""
-        for start in (rng.randrange(items - 10) for _ in range(2)):
+        for start in (rng.randrange(len(items) - 10) for _ in range(2)):
             packed = history.with_seen(packed, keys[start : start + 10].tobytes(), now)
             for key in keys[start : start + 2].tolist():
                 packed = history.with_interaction(packed, key, now, 1.0)
         histories[f"user-{user}"] = packed
-    parts = [Part("sizing", number, 0, records) for number, records in enumerate(grouped({HISTORY: histories}))]
+    return histories
+
+
+def write_backup(path, histories, tables=None):
+    groups = grouped({HISTORY: histories, **(tables or {})})
+    parts = [Part("sizing", number, 0, records) for number, records in enumerate(groups)]
     parts[-1].last = True
     path.write_bytes(MAGIC + b"".join(map(frame, parts)))
 
@@ -128,7 +133,7 @@ def recovery(folder, workload, backup, users):
 def main(*, users: int = 1_000_000, items: int = 100_000, decisions: int = 20_000, seed: int = 1):
     with tempfile.TemporaryDirectory() as scratch:
         folder, workload = Path(scratch), Workload(items, users, seed)
-        write_light_users(folder / "backup", users, items, seed)
+        write_backup(folder / "backup", light_histories(users, [f"item-{n}" for n in range(items)], seed))
         costs(folder, workload, folder / "backup", {"item": items, "user": users, "open decision": decisions})
         recovery(folder, workload, folder / "backup", users)
 

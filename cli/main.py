@@ -9,7 +9,7 @@ from ..client.http import ServiceError
 from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
-from . import demo, files, operations, service, simulate
+from . import audience, demo, files, operations, service, simulate, studies, train
 
 app = App(
     name="shelfwise",
@@ -21,7 +21,11 @@ app.command(service.serve)
 app.command(service.broker)
 app.command(files.import_files, name="import")
 app.command(files.replay)
-app.command(files.train)
+app.command(train.train)
+app.command(studies.features)
+app.command(studies.compare)
+app.command(audience.audience)
+app.command(studies.score)
 app.command(simulate.simulate)
 app.command(operations.topics)
 app.command(operations.backup)

@@ -1,22 +1,16 @@
 """Commands for whoever runs the service."""
 
-import asyncio
 import os
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
-from cyclopts import Parameter
 
 from ..client.http import HttpClient
 from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
-from ..web.access import ADMIN_TOKEN
-from .output import DEFAULT_CONFIG, DEFAULT_URL, ConfigFile, Json, progress, report
-
-AdminUrl = Annotated[str, Parameter(help="Any worker. A token is read from SHELFWISE_ADMIN_TOKEN.")]
-Flag = Annotated[bool, Parameter(negative="")]
+from .calls import call
+from .output import DEFAULT_CONFIG, DEFAULT_URL, AdminUrl, ConfigFile, Flag, Json, progress, report
 
 
 class Backup(msgspec.Struct):
@@ -34,13 +28,12 @@ def backup(file: Path, /, *, url: AdminUrl = DEFAULT_URL, json: Json = False) ->
         An earlier backup of this name is replaced, once the new one is whole.
     """
 
-    async def download(partial: Path) -> None:
-        async with HttpClient(url, os.environ.get(ADMIN_TOKEN)) as client:
-            with partial.open("wb") as out, progress("Backing up", None) as advance:
-                async for piece in client.backup():
-                    advance(out.write(piece))
-                out.flush()
-                os.fsync(out.fileno())
+    async def download(client: HttpClient) -> None:
+        with progress("Backing up", None) as advance:
+            async for piece in client.backup():
+                advance(out.write(piece))
+            out.flush()
+            os.fsync(out.fileno())
 
     try:
         if file.exists() and not (file.is_file() and _may_replace(file)):
@@ -48,7 +41,8 @@ def backup(file: Path, /, *, url: AdminUrl = DEFAULT_URL, json: Json = False) ->
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".shelfwise-") as scratch:
             partial = Path(scratch, "backup")
             partial.touch(mode=0o600)
-            asyncio.run(download(partial))
+            with partial.open("wb") as out:
+                call(url, download, admin=True)
             result = _checked(partial)
             partial.replace(file)
     except OSError as error:
@@ -68,15 +62,14 @@ def restore(file: Path, /, *, url: AdminUrl = DEFAULT_URL, merge: Flag = False, 
     """
     from ..streams.backup import read_parts
 
-    async def upload() -> None:
-        async with HttpClient(url, os.environ.get(ADMIN_TOKEN)) as client:
-            with file.open("rb") as source, progress("Restoring", result.bytes) as advance:
-                for _, packed in read_parts(source):
-                    await client.restore(packed, merge)
-                    advance(len(packed))
+    async def upload(client: HttpClient) -> None:
+        with file.open("rb") as source, progress("Restoring", result.bytes) as advance:
+            for _, packed in read_parts(source):
+                await client.restore(packed, merge)
+                advance(len(packed))
 
     result = _checked(file)  # so that nothing of a damaged file is loaded
-    asyncio.run(upload())
+    call(url, upload, admin=True)
     report(result, json)
 
 

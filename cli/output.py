@@ -1,6 +1,7 @@
 """What commands share: reports as text or JSON, progress, and options that several take."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +10,13 @@ import msgspec
 from cyclopts import Parameter, validators
 from rich.console import Console
 from rich.progress import Progress
+from rich.table import Table
+
+from ..schemas.errors import InvalidInput
 
 Json = Annotated[bool, Parameter(negative="", help="Print the report as JSON.")]
+Flag = Annotated[bool, Parameter(negative="")]
+AdminUrl = Annotated[str, Parameter(help="Any worker. A token is read from SHELFWISE_ADMIN_TOKEN.")]
 ConfigFile = Annotated[Path, Parameter(help="The configuration.")]
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**31))]
 
@@ -36,6 +42,31 @@ def _lines(result: dict[str, Any], indent: str) -> Iterator[str]:
             yield from [f"{indent}{name}", *(f"{indent}  {one}" for one in value)] if value else ()
         else:
             yield f"{indent}{name:{width}}  {f'{value:.4f}' if isinstance(value, float) else value}"
+
+
+def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(*header, title=title, title_justify="left", min_width=len(title))
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    console.print(table)
+
+
+def write_file(path: Path, pieces: Iterable[bytes]) -> None:
+    try:
+        with path.open("wb") as file:
+            file.writelines(pieces)
+    except OSError as error:
+        raise InvalidInput(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_output(flag: str, path: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Before any long work."""
+    if path and path.exists() and any(file and file.exists() and path.samefile(file) for file in inputs):
+        raise InvalidInput(f"{flag} names {path}, which is an input")
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise InvalidInput(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
 
 
 @contextmanager

@@ -8,13 +8,13 @@ from typing import Self, TypeVar
 import aiohttp
 import msgspec
 
-from ..schemas.answers import Done, Receipt, Shelf, Shelves, Stats
-from ..schemas.requests import PageRequest, RankRequest
+from ..schemas.answers import Audience, AudienceList, Done, Receipt, Scorers, Shelf, Shelves, Stats
+from ..schemas.requests import PageRequest, RankRequest, SendRequest
 
 T = TypeVar("T")
 
 _LONGEST_PAUSE_S = 2.0
-_WHILE_IT_FLOWS = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
+_WHILE_IT_FLOWS = aiohttp.ClientTimeout(sock_connect=30, sock_read=3600)
 
 
 class ServiceError(Exception):
@@ -53,16 +53,39 @@ class HttpClient:
     async def stats(self) -> Stats:
         return await self._call("GET", "/v1/stats", Stats)
 
-    async def backup(self) -> AsyncIterator[bytes]:
+    async def send(self, request: SendRequest) -> list[Audience]:
+        """It is not repeated, since each call chooses further users."""
+        answer = b"".join(
+            [piece async for piece in self._once("POST", "/v1/audience/send", msgspec.json.encode(request))]
+        )
+        return msgspec.json.decode(answer, type=AudienceList).audiences
+
+    def backup(self) -> AsyncIterator[bytes]:
+        return self._once("GET", "/v1/backup")
+
+    def outcomes(self, since: float = 0) -> AsyncIterator[bytes]:
+        """Pieces of JSON Lines."""
+        return self._once("GET", f"/v1/outcomes?since={since:f}")
+
+    async def scorers(self) -> Scorers:
+        return await self._call("GET", "/v1/scorers", Scorers)
+
+    async def model(self) -> bytes:
+        return b"".join([piece async for piece in self._once("GET", "/v1/scorers/model")])
+
+    async def put_model(self, packed: bytes) -> Scorers:
+        return await self._call("PUT", "/v1/scorers/model", Scorers, packed, "application/octet-stream")
+
+    async def _once(self, method: str, path: str, body: bytes | None = None) -> AsyncIterator[bytes]:
         await self.stats()  # waits for a service that is starting
         try:
-            async with self._session.get(f"{self._url}/v1/backup", timeout=_WHILE_IT_FLOWS) as response:
+            async with self._session.request(method, self._url + path, data=body, timeout=_WHILE_IT_FLOWS) as response:
                 if response.status != 200:
                     _decode(await response.read(), Done, response)
                 async for piece in response.content.iter_any():
                     yield piece
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ServiceError(f"the backup from {self._url} broke off, and its log says why: {error}") from None
+            raise ServiceError(f"{self._url}{path} broke off, and the worker's log says why: {error}") from None
 
     async def restore(self, part: bytes, merge: bool) -> None:
         await self._call("POST", f"/v1/restore?merge={merge}".lower(), Done, part, "application/octet-stream")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..schemas.config import ALS_FIELD, ITEM_SEED, Config
-from .kernel import Bytes, FloatTable, ItemArrays, Rows, kernel
+from ..schemas.values import parse_words
+from .kernel import Bytes, Floats, FloatTable, IntTable, ItemArrays, Rows, helper, kernel
 from .keys import UNKNOWN, KeyTable, grown, keys_of
 from .records import Record, decode_record
 from .taxonomy import HOLDERS, Taxonomy, folded
@@ -71,6 +72,10 @@ class Catalogue:
         name, _, title = self.cards.data[row]
         return title or name
 
+    def lacking(self, ids: list[str]) -> list[str]:
+        statuses = self.status.data[self.items.find(keys_of(ids))].tolist()
+        return [name for name, status in zip(ids, statuses, strict=True) if status == ABSENT]
+
     def find(self, name: str) -> int:
         """The item with this id or, in any case, this title."""
         row = int(self.items.find(keys_of([name]))[0])
@@ -78,6 +83,9 @@ class Catalogue:
             row = int(self._titled.data[self._titles.find(keys_of([folded(name)]))[0]])
             return row if row and folded(self.title(row)) == folded(name) else UNKNOWN
         return row
+
+    def rarities(self, values: Rows) -> Floats:
+        return _rarities(values, self.taxonomy.value_of.data, self.size)
 
     def holding(self, values: Sequence[int]) -> Rows:
         """The items that hold any of these values. It reads the whole catalogue, unless there are none."""
@@ -115,6 +123,8 @@ class Catalogue:
     def _labels(self, record: Record, field: str) -> list[str]:
         if field == "kind":
             return [record.attribute("kind") or DEFAULT_KIND]
+        if field == "title" and record.field(field) is None and self._declared[field] == "text":
+            return parse_words(record.attribute(field), field)
         return record.parsed(field, self._declared[field]) or []
 
     def _put_labels(self, rows: Rows, records: list[Record]) -> None:
@@ -202,6 +212,17 @@ def _power_sums(levels: FloatTable) -> FloatTable:
     present = ~np.isnan(levels)
     known = np.where(present, levels, 0)
     return np.stack([present.sum(0), known.sum(0), (known**2).sum(0)])
+
+
+@helper
+def rarity(value: int, value_of: Any, size: int) -> float:
+    """A value's inverse document frequency, or 0 if no item holds it."""
+    return math.log((1 + size) / value_of[value, HOLDERS]) if value_of[value, HOLDERS] > 0 else 0.0
+
+
+@kernel
+def _rarities(values: Rows, value_of: IntTable, size: int) -> Floats:
+    return np.array([rarity(value, value_of, size) for value in values], np.float64)
 
 
 @kernel

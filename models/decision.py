@@ -59,6 +59,7 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     comparable   whether it tells about position bias: it holds our own order from the first slot, but for a swap
     consistent   whether its seed was the one with the highest propensity
     where, barred, offset  what a request with `after` needs: the JSON filters, packed keys, and the items before these
+    pairs        packed `Pairs` of the learned slots, if the template names a scorer
     """
 
     id: str
@@ -84,3 +85,4 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     where: bytes = b""
     barred: bytes = b""
     offset: int = 0
+    pairs: bytes = b""

@@ -39,6 +39,13 @@ def served_since(packed: bytes, template: str, time: float) -> Keys:
     return served["item"][(served["template"] == key_of(template)) & (served["time"] > time)]
 
 
+def latest_servings(packed: bytes, template: str) -> list[int]:
+    """When each item was last served, the latest first."""
+    served = np.frombuffer(packed, _SERVED)
+    served = np.sort(served[served["template"] == key_of(template)], order="time")
+    return sorted(dict(zip(served["item"].tolist(), served["time"].tolist(), strict=True)).values(), reverse=True)
+
+
 def merged_habits(ours: bytes, theirs: bytes) -> bytes:
     habits = habits_in(ours)
     for template, (sights, actions) in habits_in(theirs).items():

@@ -12,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from .kernel import Keys, Signals, helper, kernel
+from .kernel import FloatTable, Keys, Rows, Signals, helper, kernel
 from .keys import claim, empty_slots
 
 SHORT, WEEK, LONG, DISLIKE, SEEN = range(5)
 SIGNALS = 5
+TIME, WEIGHT = range(2)
 
 SHORT_HALF_LIFE_S = 3600.0
 WEEK_HALF_LIFE_S = 7 * 86_400.0
 LONG_HALF_LIFE_S = 60 * 86_400.0
 LONG_FLOOR = 0.25  # an old taste fades but does not vanish, so an imported history still counts
 
-_WEIGHT_STEPS = 256
+WEIGHT_STEPS = 256
 _LARGEST_STEP = 32_767
 _TRIM_AT_BYTES = 12 * 1024
 _KEPT_SEEN, _KEPT_RECENT, _KEPT_FOLDED = 256, 64, 256
@@ -39,7 +40,7 @@ def action_weight(reward: float, smallest_reward: float) -> float:
 
 
 def with_interaction(history: bytes, item: int, time: float, weight: float) -> bytes:
-    steps = max(-_LARGEST_STEP, min(_LARGEST_STEP, round(weight * _WEIGHT_STEPS)))
+    steps = max(-_LARGEST_STEP, min(_LARGEST_STEP, round(weight * WEIGHT_STEPS)))
     return _extended(history, _pack_interaction(int(time), steps, 1, item))
 
 
@@ -77,6 +78,17 @@ def signals(history: bytes, now: float, until: float = math.inf) -> tuple[Keys, 
     return _signals(np.frombuffer(history, np.uint64), now, until)
 
 
+def events(history: bytes, until: float) -> tuple[Keys, FloatTable]:
+    """The item of each event up to `until`, and its time and its weight, which is 0 for a sight."""
+    return _events(np.frombuffer(history, np.uint64), until)
+
+
+def latest_liked(histories: list[bytes], most: int) -> Any:
+    """(histories, most) keys of items, with 0 for none."""
+    ends = np.cumsum(np.fromiter(map(len, histories), np.int32, len(histories)) // 8, dtype=np.int32)
+    return _latest_liked(np.frombuffer(b"".join(histories), np.uint64), ends, most)
+
+
 @helper
 def _header(word: Any) -> tuple[int, int, int]:
     bits = int(np.int64(word))
@@ -94,28 +106,51 @@ def _long_decay(age_s: float) -> float:
 
 
 @kernel
-def _signals(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
-    items = np.empty(len(words), np.uint64)
-    strengths = np.zeros((len(words), SIGNALS), np.float32)
+def _events(words: Keys, until: float) -> tuple[Keys, FloatTable]:
+    items, facts = np.empty(len(words), np.uint64), np.empty((len(words), 2))
     at = found = 0
     while at < len(words):
         time, steps, count = _header(words[at])
-        if time <= until:
-            age = max(0.0, now - time)
-            weight, lasting = steps / _WEIGHT_STEPS, _long_decay(age)
-            for index in range(at + 1, at + 1 + count):
-                items[found] = words[index]
-                if steps > 0:
-                    strengths[found, SHORT] = weight * 2.0 ** -min(60.0, age / SHORT_HALF_LIFE_S)
-                    strengths[found, WEEK] = weight * 2.0 ** -min(60.0, age / WEEK_HALF_LIFE_S)
-                    strengths[found, LONG] = weight * lasting
-                elif steps < 0:
-                    strengths[found, DISLIKE] = -weight * lasting
-                else:
-                    strengths[found, SEEN] = lasting
-                found += 1
+        for index in range(at + 1, at + 1 + count * (time <= until)):
+            items[found], facts[found, TIME], facts[found, WEIGHT] = words[index], time, steps / WEIGHT_STEPS
+            found += 1
         at += 1 + count
-    return items[:found], strengths[:found]
+    return items[:found], facts[:found]
+
+
+@kernel
+def _signals(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
+    items, facts = _events(words, until)
+    strengths = np.zeros((len(items), SIGNALS), np.float32)
+    age = lasting = -1.0
+    for event in range(len(items)):
+        if max(0.0, now - facts[event, TIME]) != age:
+            age = max(0.0, now - facts[event, TIME])
+            lasting = _long_decay(age)
+        weight = facts[event, WEIGHT]
+        if weight > 0:
+            strengths[event, SHORT] = weight * 2.0 ** -min(60.0, age / SHORT_HALF_LIFE_S)
+            strengths[event, WEEK] = weight * 2.0 ** -min(60.0, age / WEEK_HALF_LIFE_S)
+            strengths[event, LONG] = weight * lasting
+        elif weight < 0:
+            strengths[event, DISLIKE] = -weight * lasting
+        else:
+            strengths[event, SEEN] = lasting
+    return items, strengths
+
+
+@kernel
+def _latest_liked(words: Keys, ends: Rows, most: int) -> Any:
+    liked, at = np.zeros((len(ends), most), np.uint64), 0
+    for user, end in enumerate(ends):
+        found = 0
+        while at < end:
+            _, steps, count = _header(words[at])
+            if steps > 0:
+                liked[user, found % most] = words[at + 1]
+                found += 1
+            at += 1 + count
+    return liked
 
 
 @kernel

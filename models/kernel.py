@@ -34,6 +34,7 @@ OutKeys = Annotated[NDArray[np.uint64], _array(types.uint64, writable=True)]
 OutSlots = Annotated[NDArray[np.uint64], _array(types.uint64, 2, writable=True)]
 OutIntTable = Annotated[NDArray[np.int32], _array(types.int32, 2, writable=True)]
 OutFloatTable = Annotated[NDArray[np.float64], _array(types.float64, 2, writable=True)]
+OutTokens = Annotated[NDArray[np.uint32], _array(types.uint32, 2, writable=True)]
 FeatureMatrix = Annotated[NDArray[np.float32], _array(types.float32, 2, writable=True)]
 
 

@@ -18,6 +18,8 @@ from .kernel import FeatureMatrix, Keys, Rows
 from .keys import NO_KEYS, qualified
 from .records import decode_record
 from .retrieval.index import Index
+from .scorers.pairs import Pairs
+from .scorers.scoring import Scoring
 from .statistics import POSITIONS, Statistics
 from .visit import Visit, Visits
 
@@ -43,6 +45,7 @@ class Model:
         self.positions = PositionBias(self.statistics.counts[POSITIONS])
         self.index = Index(config, self.catalogue, self.statistics)
         self.visit = Visits(config, self.catalogue).of
+        self.scoring = Scoring(config)
         self.hidden_by_user: dict[str, bytes] = {}  # everywhere, so that a degraded answer obeys it too
 
     def update_catalogue(self, values: Sequence[bytes], items: Sequence[bytes]) -> Iterator[None]:
@@ -78,7 +81,17 @@ class Model:
         luck: Luck = NO_LUCK,
     ) -> FeatureMatrix:
         query = Query(self.catalogue, self.statistics, visit, template, keys, rows, sources, likeness, luck)
-        return self.extractor.extract(query)
+        x = self.extractor.extract(query)
+        if (ensemble := self.scoring.ensemble) and (names := self.scorers_of(template)):
+            self.extractor.add_scores(x, ensemble, names, self.pairs(visit, keys, rows))
+        return x
+
+    def scorers_of(self, template: str) -> list[str]:
+        """Those that it names and that have been trained."""
+        return self.scoring.offered(self.config.templates[template].scorer_names)
+
+    def pairs(self, visit: Visit, keys: Keys, rows: Rows) -> Pairs:
+        return self.scoring.describer.describe(self.catalogue, self.statistics, visit, keys, rows)
 
     def decision(
         self,
@@ -102,6 +115,9 @@ class Model:
             bias[:, WHOLE_SHELF] *= shelf_bias
         if pins:
             bias[pins] = 0
+        pairs = b""
+        if self.config.templates[template].scorer_names:
+            pairs = self.pairs(visit, keys[: len(x)], self.catalogue.items.find(keys[: len(x)])).packed()
         return Decision(
             id=name,
             user=user,
@@ -115,4 +131,5 @@ class Model:
             bias=bias.tobytes(),
             situation=visit.situation.keys.tobytes(),
             pins=list(pins),
+            pairs=pairs,
         )

@@ -16,7 +16,9 @@ ITEM_COLUMNS = TREND + 1
 _TREND_HALF_LIFE_S = 86_400.0
 _RECENT_STRENGTHS = 4
 
-ITEMS, CELLS, CHOICES, POSITIONS = "items", "cells", "choices", "positions"
+ITEMS, CELLS, CHOICES, POSITIONS, REACTIONS = "items", "cells", "choices", "positions", "reactions"
+
+WINDOWS_S = (7 * 86_400.0, 14 * 86_400.0)
 
 
 def half_lives(config: Config) -> dict[str, Floats]:
@@ -26,6 +28,9 @@ def half_lives(config: Config) -> dict[str, Floats]:
     CELLS      by template and category value, and the same within a context value: EXPOSURE, REWARD
     CHOICES    by seed or by a page's template, and the same within a context value: EXPOSURE, REWARD, EXPECTED
     POSITIONS  by the position that a slot was meant for and the one it got: impressions, clicks
+    REACTIONS  by item, for scorers: sights, positive and negative ones; in all, and for each of WINDOWS_S
+
+    Sums that fade with a window's length as their mean life stand for the window, and still add up across shards.
     """
     usual = config.learning.half_life_s
     return {
@@ -33,6 +38,7 @@ def half_lives(config: Config) -> dict[str, Floats]:
         CELLS: np.full(2, usual),
         CHOICES: np.full(3, usual),
         POSITIONS: np.full(2, 4 * usual),  # a screen's layout outlasts tastes, and swaps are scarce
+        REACTIONS: np.repeat([usual, *(np.log(2) * window for window in WINDOWS_S)], 3),
     }
 
 
@@ -67,6 +73,7 @@ class Statistics:
             CELLS: self.cells,
             CHOICES: self.choices,
             POSITIONS: Counts(KeyTable(), columns[POSITIONS]),
+            REACTIONS: Counts(KeyTable(), columns[REACTIONS]),
         }
         self.moments = {name: Moments.zero(prior.layout) for name, prior in priors.items()}
         self.version = 0
@@ -106,6 +113,7 @@ class Statistics:
         choice_rate = Rate.of([one for name, one in self.moments.items() if name not in self._templates], 1.0)
         self.choices.settle(_RECENT_STRENGTHS * choice_rate.strength, 1 - min(0.5, choice_rate.mean))
         self.counts[POSITIONS].take_touched()
+        self.counts[REACTIONS].take_touched()
         return self.counts[ITEMS].take_touched()
 
     def _advance(self, time: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .keys import UNKNOWN, KeyTable, keys_of, qualified, unqualified
 from .records import Record
 
 FIELD, HOLDERS = 0, 1
+_CACHED_NAMES = 32_768
 
 _Names = dict[tuple[int, str], tuple[int, ...]]  # (field, folded name) -> values
 
@@ -38,11 +40,14 @@ class Taxonomy:
         self._by_title: _Names = defaultdict(tuple)
         self._by_alias: _Names = defaultdict(tuple)
         self._lineages: dict[int, tuple[int, ...]] = {}
+        self._meaning = lru_cache(_CACHED_NAMES)(self._look_up)
 
     def intern(self, fields: Sequence[int], labels: Sequence[str]) -> Rows:
         known = self.values.size
         names = [qualified(self.fields[field], label) for field, label in zip(fields, labels, strict=True)]
         rows = self.values.intern(keys_of(names))
+        if self.values.size > known:
+            self._meaning.cache_clear()
         for index in np.flatnonzero(rows >= known).tolist():
             row, label = int(rows[index]), labels[index]
             if not self.labels.data[row]:
@@ -62,6 +67,7 @@ class Taxonomy:
         _rename(self._by_title, field, row, [self._titles.get(row, "")], [title])
         _rename(self._by_alias, field, row, self._aliases.get(row, []), aliases)
         self._titles[row], self._aliases[row] = title, aliases
+        self._meaning.cache_clear()
         above = UNKNOWN if above == row else above
         if above == self.parents.data[row]:
             return UNKNOWN
@@ -87,21 +93,22 @@ class Taxonomy:
 
     def find(self, field: str, labels: Sequence[str]) -> list[tuple[int, ...]]:
         """What each name means: that very value, or else those with such a label, title or alias in any case."""
-        index, found = self.fields.index(field), []
-        spellings = [qualified(field, spelling) for label in labels for spelling in (label, folded(label))]
-        rows = self.values.find(keys_of(spellings)).tolist()
-        for label, exact, lower in zip(labels, rows[::2], rows[1::2], strict=True):
-            name = (index, folded(label))
-            by_label = (exact,) if exact else (lower,) * bool(lower) + self._by_label.get(name, ())
-            found.append(by_label or self._by_title.get(name) or self._by_alias.get(name, ()))
-        return found
+        return [self._meaning(field, label) for label in labels]
+
+    def _look_up(self, field: str, label: str) -> tuple[int, ...]:
+        name = (self.fields.index(field), folded(label))
+        exact, lower = self.values.find(keys_of([qualified(field, label), qualified(field, name[1])])).tolist()
+        by_label = (exact,) if exact else (lower,) * bool(lower) + self._by_label.get(name, ())
+        return by_label or self._by_title.get(name) or self._by_alias.get(name, ())
 
     def names(self, field: str, most: int) -> list[str]:
         """Titles, aliases and labels of up to `most` of a field's values."""
         in_field = self.value_of.data[1 : self.values.size, FIELD] == self.fields.index(field)
         rows = (1 + np.flatnonzero(in_field)[:most]).tolist()
-        spellings = ((self.title(row), *self._aliases.get(row, ()), str(self.labels.data[row])) for row in rows)
-        return [name for names in spellings for name in names]
+        return [name for row in rows for name in self.spellings(row)]
+
+    def spellings(self, value: int) -> tuple[str, ...]:
+        return self.title(value), *self._aliases.get(value, ()), str(self.labels.data[value])
 
 
 def _rename(names: _Names, field: int, row: int, old: Iterable[str], new: Iterable[str]) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..schemas.config import Config
 from . import history
-from .catalogue import COUNT, START, Catalogue, level_of, unit_vector
+from .catalogue import COUNT, START, Catalogue, unit_vector
 from .context import Situation, SituationReader
 from .history import LONG, SIGNALS
 from .kernel import Floats, ItemArrays, Keys, Rows, Signals, Slots, helper, kernel
-from .keys import UNKNOWN, claim, empty_slots, row_of
+from .keys import NO_ROWS, UNKNOWN, claim, empty_slots, row_of
+from .matching import Matched, Wants
 from .records import Record, decode_record
 
 EVERYTHING = 1
@@ -41,7 +42,7 @@ class Visit(NamedTuple):
     likes_familiar  the share of the user's interactions that were repeats
     likes_new       how new the items of their interactions are, from 0 to 1
     vectors         for each vector field, the sum of those that the user liked, shorter than 1
-    wants           for each pair of matched fields, the profile's values, level or vector; None if it has none
+    history         packed; only what it holds up to `until` counts
     """
 
     time: float
@@ -54,12 +55,17 @@ class Visit(NamedTuple):
     likes_new: float
     vectors: dict[str, Any]
     profile: Record | None
-    wants: list[Any]
+    wants: Wants
+    history: bytes
+    until: float
 
 
 class Visits:
     def __init__(self, config: Config, catalogue: Catalogue) -> None:
-        self._config = config
+        self._matched = matched = Matched(config)
+        self._no_wants = Wants(
+            NO_ROWS, NO_ROWS, np.zeros(len(matched.labels)), np.full(len(matched.numbers), np.nan), {}
+        )
         self._catalogue = catalogue
         self._situations = SituationReader(config)
         self._date_column = date_column(config)
@@ -75,20 +81,27 @@ class Visits:
         for name, column in catalogue.vectors.items():
             if column.data.shape[1] and (liked := signals[:, LONG] @ column.data[rows]).any():
                 vectors[name] = liked / np.float32(np.linalg.norm(liked) + _VECTOR_SHRINK)
-        wants = [profile and self._want(profile, *pair) for pair in self._config.matched_fields]
+        wants = self._wants(profile) if profile else self._no_wants
         situation = self._situations.read(context, profile, time)
-        return Visit(time, situation, rows, signals, *taste, vectors, profile, wants)  # type: ignore[call-arg]
+        return Visit(time, situation, rows, signals, *taste, vectors, profile, wants, user.history, until)  # type: ignore[call-arg]
 
-    def _want(self, profile: Record, item_field: str, user_field: str) -> Any:
-        catalogue, declared = self._catalogue, self._config.item_types[item_field]
-        value = profile.parsed(user_field, declared)
-        if value is None:
-            return None
-        if declared == "vector":
-            return unit_vector(value, catalogue.vectors[item_field].data.shape[1])
-        if declared in ("number", "date"):
-            return float(level_of(value, declared == "date"))
-        return np.array([row for found in catalogue.taxonomy.find(item_field, value) for row in found], np.int32)
+    def _wants(self, profile: Record) -> Wants:
+        catalogue, matched = self._catalogue, self._matched
+        named = [profile.parsed(user, declared) or () for _, user, declared in matched.labels]
+        found = [
+            (row, pair)
+            for pair, labels in enumerate(named)
+            for rows in catalogue.taxonomy.find(matched.labels[pair][0], labels)
+            for row in rows
+        ]
+        values, pairs = np.array(found, np.int32).reshape(-1, 2).T.copy()
+        numbers = np.array([profile.parsed(user, declared) for _, user, declared in matched.numbers], np.float64)
+        vectors = {
+            (item, user): unit_vector(vector, catalogue.vectors[item].data.shape[1])
+            for item, user, _ in matched.vectors
+            if (vector := profile.parsed(user, "vector"))
+        }
+        return Wants(values, pairs, np.array(list(map(len, named))), numbers, vectors)
 
 
 def date_column(config: Config) -> int:

@@ -24,13 +24,6 @@ _CONFIDENCE, _REGULARISATION, _ITERATIONS = 5.0, 10.0, 15
 _FEWEST_USERS = 2  # an item that one user met resembles nothing but that user
 
 
-class Report(msgspec.Struct):
-    users: int
-    interactions: int
-    items_with_vectors: int
-    problems: Problems
-
-
 class Interactions:
     """Who acted on what, weighted as in a user's history. Other events are passed over."""
 

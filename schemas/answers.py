@@ -29,6 +29,38 @@ class Shelves(msgspec.Struct, gc=False):
     shelves: list[Shelf]
 
 
+class Member(msgspec.Struct, gc=False):
+    """`score` is the expected reward or, if scorers vote, the share of the vote among the users compared."""
+
+    user: str
+    score: float
+    decision: str | UnsetType = UNSET
+
+
+class Audience(msgspec.Struct):
+    """The best first. It holds no user of `missing_shards`, whose workers did not answer."""
+
+    item: str
+    template: str | None
+    time: float
+    users: list[Member]
+    missing_shards: list[int]
+
+
+class AudienceList(msgspec.Struct):
+    audiences: list[Audience]
+
+
+class Scorers(msgspec.Struct):
+    """The trained model that a worker serves. `refused` says why it does not serve the latest one."""
+
+    version: str | None = None
+    trained: float | None = None
+    validation: dict[str, float] = {}
+    weights: dict[str, float] = {}
+    refused: str | None = None
+
+
 class Rejection(msgspec.Struct):
     index: int
     reason: str
@@ -112,7 +144,10 @@ class SlotOutcome(msgspec.Struct, gc=False):
 
 
 class Outcome(msgspec.Struct, gc=False):
-    """What came of a decision, once its reward window has closed. `items` are in served order."""
+    """What came of a decision, once its reward window has closed. `items` are in served order.
+
+    `pairs` holds what `train` learns from, if the template names a scorer.
+    """
 
     decision: str
     user: str | None
@@ -123,6 +158,7 @@ class Outcome(msgspec.Struct, gc=False):
     propensity: float | None = None
     page: str | None = None
     page_position: int | None = None
+    pairs: bytes | UnsetType = UNSET
 
 
 class DeadLetter(msgspec.Struct):

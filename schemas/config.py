@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, field
 
 from . import limits
 from .errors import InvalidInput, unknown
-from .filters import Clause, parse_clauses
-from .requests import PageSize, Size
+from .filters import Clause, Placeholder, parse_clauses
+from .requests import AudienceSize, PageSize, Size
 from .values import FieldType, parse_duration, parse_weekday
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -20,6 +20,12 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Decay = Annotated[float, Meta(ge=0, le=2)]
 
 SOURCES = ("request", "popular", "personal", "new", "similar", "history")
+ScorerName = Literal["item_neighbour", "historical_enhancement", "xgboost", "logistic", "deep", "wide_and_deep"]
+VoteName = Literal["approval", "copeland", "borda", "weighted_borda"]
+SCORERS: tuple[ScorerName, ...] = get_args(ScorerName)
+VOTES: tuple[VoteName, ...] = get_args(VoteName)
+TRAINED = (*SCORERS, *VOTES)
+DEFAULT_VOTERS: tuple[ScorerName, ...] = ("item_neighbour", "historical_enhancement", "xgboost", "wide_and_deep")
 CUSTOM_SOURCE = re.compile(r"\w+(\.\w+)*:\w+")
 TITLE_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 ITEM_SEED = "item"
@@ -27,6 +33,7 @@ ALS_FIELD = "als"
 DEFAULT_PAGE = "home"
 CLOCK_FIELDS = ("hour", "weekday")
 DEFAULT_SHELF_SIZE = 10
+_PUSH_REPEAT_AFTER = "30d"
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, dict=True):
@@ -37,6 +44,26 @@ class Action(Section):
     reward: Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)] = 0.0
     hide: bool = False
     follow: bool | None = None  # false ends it
+    grade: Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)] | None = None
+
+
+class Push(Section):
+    """How a template's items are sent to users. A user gets only an item among their `top` of those on offer."""
+
+    size: AudienceSize = 250
+    per_user: Size = 1
+    period: str = "1d"
+    top: Size = 10
+    on_new_item: bool = False
+    gather: str = "2s"
+
+    @cached_property
+    def gather_s(self) -> float:
+        return parse_duration(self.gather, "gather")
+
+    @cached_property
+    def period_s(self) -> float:
+        return parse_duration(self.period, "period")
 
 
 class Template(Section):
@@ -57,6 +84,13 @@ class Template(Section):
     explore: Share = 0.02
     policy: Literal["bandit", "affinity", "round_robin"] = "bandit"
     seed_policy: Literal["bandit", "random"] = "bandit"
+    scorers: list[str] = []
+    audience: Push | None = None
+
+    @cached_property
+    def scorer_names(self) -> list[str]:
+        """The trained scorers and votes that are features of its bandit."""
+        return list(dict.fromkeys([*self.scorers, *(name for name in self.source_names if name in TRAINED)]))
 
     @cached_property
     def source_names(self) -> list[str]:
@@ -72,7 +106,13 @@ class Template(Section):
 
     @cached_property
     def repeat_after_s(self) -> float:
-        return parse_duration(self.repeat_after, "repeat_after") if self.repeat_after else 0.0
+        away = self.repeat_after or (self.audience and _PUSH_REPEAT_AFTER)
+        return parse_duration(away, "repeat_after") if away else 0.0
+
+    @cached_property
+    def remembered_s(self) -> float:
+        """How long a user's shard must know what this template served them."""
+        return max(self.repeat_after_s, self.audience.period_s if self.audience else 0.0)
 
     @cached_property
     def reward_window_s(self) -> float:
@@ -157,11 +197,23 @@ class Config(Section):
 
     def templates_of(self, page: Page) -> list[str]:
         """The fixed ones first."""
-        anywhere = [name for name, template in self.templates.items() if not template.needs_candidates]
+        anywhere = [name for name, one in self.templates.items() if not (one.needs_candidates or one.audience)]
         return list(dict.fromkeys([*page.fixed, *(anywhere if page.templates is None else page.templates)]))
 
     def uses_source(self, *names: str) -> bool:
         return any(name in template.source_names for template in self.templates.values() for name in names)
+
+    @cached_property
+    def scorer_names(self) -> list[str]:
+        return list(dict.fromkeys(name for template in self.templates.values() for name in template.scorer_names))
+
+    @cached_property
+    def remembered_s(self) -> dict[str, float]:
+        return {name: template.remembered_s for name, template in self.templates.items() if template.remembered_s}
+
+    @cached_property
+    def pushes(self) -> dict[str, Push]:
+        return {name: template.audience for name, template in self.templates.items() if template.audience}
 
     @cached_property
     def item_types(self) -> dict[str, FieldType]:
@@ -201,6 +253,15 @@ class Config(Section):
             return parse_clauses(flat, fields, [])
         except InvalidInput as error:
             raise InvalidInput(f"when: {error}") from None
+
+    @cached_property
+    def filtered_user_fields(self) -> list[str]:
+        """Those that some template's `where` or `when` reads."""
+        templates = self.templates.values()
+        names = [clause.field for one in templates for clause in self.when_clauses(one.when)]
+        terms = (term for one in templates for clause in self.where_clauses(one.where) for term in clause.terms)
+        names += [term.name for term in terms if isinstance(term, Placeholder)]
+        return [name for name in self.user_fields if f"user.{name}" in names]
 
     @cached_property
     def label_fields(self) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+from . import limits
 from .config import (
     ALS_FIELD,
     CLOCK_FIELDS,
@@ -13,12 +14,14 @@ from .config import (
     ITEM_SEED,
     SOURCES,
     TITLE_PLACEHOLDER,
+    TRAINED,
     Action,
     Config,
     Kafka,
     Learning,
     Memory,
     Page,
+    Push,
     Retention,
     Template,
     default_actions,
@@ -50,7 +53,7 @@ def parse_config(text: str, folder: Path | None = None) -> Config:
     for key in data.keys() - set(_SECTIONS):
         raise unknown("section", key, _SECTIONS)
     config = Config(
-        templates=_named(data, "templates", Template),
+        templates=_templates(data),
         item_fields=_fields(data, "item_fields"),
         user_fields=_fields(data, "user_fields"),
         context_fields=_fields(data, "context_fields"),
@@ -74,6 +77,13 @@ def _table(data: dict[str, Any], section: str) -> dict[str, Any]:
 
 def _named(data: dict[str, Any], section: str, shape: type[T]) -> dict[str, T]:
     return {name: convert(value, shape, f"[{section}.{name}]") for name, value in _table(data, section).items()}
+
+
+def _templates(data: dict[str, Any]) -> dict[str, Template]:
+    for name, table in _table(data, "templates").items():
+        if isinstance(table, dict) and "audience" in table:  # alone, so that a misspelt key gets the right hint
+            convert(table["audience"], Push, f"[templates.{name}] audience")
+    return _named(data, "templates", Template)
 
 
 def _fields(data: dict[str, Any], section: str) -> dict[str, FieldType]:
@@ -158,7 +168,9 @@ def _check_match(config: Config, item_field: str, user_field: str) -> None:
 def _check_sources(config: Config, template: Template) -> None:
     for source in template.source_names:
         if not CUSTOM_SOURCE.fullmatch(source):
-            _require("source", source, [*SOURCES, "my_module:my_source"])
+            _require("source", source, [*SOURCES, "my_module:my_source", *TRAINED])
+    for scorer in template.scorers:
+        _require("scorer", scorer, list(TRAINED))
     if template.new_by is not None:
         _require("date field", template.new_by, config.item_fields_of("date"))
 
@@ -179,6 +191,10 @@ def _check_rules(config: Config, template: Template) -> None:
     parse_duration(template.reward_window, "reward_window")
     if template.repeat_after is not None:
         parse_duration(template.repeat_after, "repeat_after")
+    if template.audience is not None:
+        parse_duration(template.audience.period, "period")
+        if parse_duration(template.audience.gather, "gather") > limits.NEW_ITEM_S / 2:
+            raise InvalidInput(f"gather must be at most {limits.NEW_ITEM_S // 7200}h, as an item is new for a day")
     for field in template.max_per:
         _require("category field", field, config.item_fields_of("category"))
     if template.min_size and template.size and template.min_size > template.size:

@@ -11,6 +11,7 @@ from .values import Id
 
 Size = Annotated[int, Meta(ge=1, le=limits.SHELF_ITEMS)]
 PageSize = Annotated[int, Meta(ge=1, le=limits.PAGE_SHELVES)]
+AudienceSize = Annotated[int, Meta(ge=1, le=limits.AUDIENCE_USERS)]
 
 
 class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -45,14 +46,40 @@ class PageRequest(Request, tag="page"):
     size: PageSize | None = None
 
 
-R = TypeVar("R", bound=Request)
+class AudienceRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """The best users for an item. It sends nothing, and counts towards no cap."""
+
+    item: Id
+    template: str | None = None
+    size: AudienceSize | None = None
+
+
+class SendRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Shares out users among `items`. `size`, `per_user` and `top` override the template's `audience`.
+
+    among    the only users to consider
+    dry_run  log no decision
+    publish  also write each item's audience to the audiences topic
+    """
+
+    items: Annotated[list[Id], Meta(min_length=1, max_length=limits.AUDIENCE_ITEMS)]
+    template: str | None = None
+    size: AudienceSize | None = None
+    per_user: Size | None = None
+    top: Size | None = None
+    among: list[Id] | None = None
+    dry_run: bool = False
+    publish: bool = False
+
+
+R = TypeVar("R", bound=msgspec.Struct)
 
 REQUEST_TYPES: dict[str, type[RankRequest | PageRequest]] = {"rank": RankRequest, "page": PageRequest}
 
 
-def decode_request(raw: bytes, shape: type[R]) -> R:
-    if len(raw) > limits.REQUEST_BYTES:
-        raise InvalidInput(f"the request has {len(raw)} bytes; the limit is {limits.REQUEST_BYTES}")
+def decode_request(raw: bytes, shape: type[R], most_bytes: int = limits.REQUEST_BYTES) -> R:
+    if len(raw) > most_bytes:
+        raise InvalidInput(f"the request has {len(raw)} bytes; the limit is {most_bytes}")
     try:
         return msgspec.json.decode(raw or b"{}", type=shape)
     except DECODE_ERRORS as error:

@@ -76,7 +76,7 @@ def parse_time(value: Time, name: str = "time") -> float:
 
 
 def _text_time(text: str) -> float:
-    if len(text) != len("20270102"):
+    if len(text) != len("20270102") or not text.isdigit():
         try:
             return float(text)
         except ValueError:
@@ -155,6 +155,8 @@ def parse_date_span(value: Any, name: str) -> tuple[float, float]:
 
 def parse_categories(value: Any, name: str) -> list[str]:
     """The distinct labels of one value or a list of them. Empty strings and nulls are no label."""
+    if value and type(value) is str:
+        return [parse_id(value, name)]
     labels = (parse_id(text, name) for text in _texts(value, name) if text)
     return list(dict.fromkeys(labels))
 

@@ -1,9 +1,10 @@
-"""What an administrator asks of the whole service, through any one worker: erasure, backup and restore."""
+"""What an administrator asks of the whole service, through any one worker: erasure, backup, restore, a new model."""
 
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from itertools import count
 
 from ..models.decision import route_of
@@ -11,7 +12,9 @@ from ..schemas.errors import InvalidInput
 from .backup import MAGIC, Keyed, Part, by_shard, frame, grouped, unpack
 from .checkpoint import OUTBOX, IncompatibleStore, StoreError
 from .entries import Entry, Erase, Fact, Restored
+from .model_parts import HOME_SHARD, in_parts
 from .outbox import Address, has_applied
+from .store import OutputLog
 from .worker import Unavailable, Worker
 
 
@@ -21,7 +24,7 @@ async def erase(worker: Worker, user: str) -> None:
     await worker.until_letters_arrive()
 
 
-async def backup(worker: Worker) -> AsyncIterator[bytes]:
+async def backup(worker: Worker) -> AsyncGenerator[bytes, None]:
     """Holds every event that was acknowledged before the call. The service goes on meanwhile."""
     await _commit(worker, {shard: [] for shard in range(worker.store.partitions)})
     cut, name, numbers = list(worker.tables.progress), uuid.uuid4().hex, count()
@@ -62,6 +65,24 @@ async def restore(worker: Worker, packed: bytes, merge: bool) -> None:
     if shards or part.number == 0:
         targets = range(partitions) if part.number == 0 else shards
         await _commit(worker, {one: [Restored(part.backup, part.number, shards.get(one, []))] for one in targets})
+
+
+async def records(worker: Worker, log: OutputLog, since: float) -> AsyncGenerator[bytes, None]:
+    """As JSON Lines."""
+    try:
+        async with aclosing(worker.store.records(log, since)) as batches:
+            async for batch in batches:
+                yield b"".join(record + b"\n" for record in batch)
+    except StoreError as error:
+        raise Unavailable(f"cannot read the {log}: {error}") from None
+
+
+async def publish_model(worker: Worker, packed: bytes) -> None:
+    """Returns once this worker serves it. The others follow within a second."""
+    version = worker.model.scoring.check(packed).version
+    await _commit(worker, {HOME_SHARD: [*in_parts(packed)]})
+    if worker.model.scoring.status().version != version:
+        raise InvalidInput("another model was published at the same time, and is the one being served")
 
 
 async def _commit(worker: Worker, facts: dict[int, list[Fact]]) -> None:

@@ -31,9 +31,11 @@ from .checkpoint import (
     PROFILE,
     PROGRESS,
     REJECTS,
+    SCORERS,
     SERVED,
     SLOTS,
     TOMBSTONE,
+    UNSENT,
     VALUE,
     WAITING,
     Progress,
@@ -43,6 +45,7 @@ from .checkpoint import (
 from .decisions import decode_open
 from .identities import decode_links
 from .intake import route_of_decision
+from .model_parts import HOME_SHARD, siblings
 from .outbox import decode_letter
 from .remembered import routes_in
 from .tally import decode_page
@@ -77,7 +80,9 @@ def grouped(stored: Records) -> Iterator[Keyed]:
     """All of a shard's records that a restore needs, but for its letters. A decision and its slots become one."""
     slots, group, size = stored.get(SLOTS, {}), Keyed(), 0
     # Tombstones come last, or they would block what a user has done since their erasure.
-    for table in sorted(stored.keys() - {SLOTS, REJECTS, OUTBOX}, key=lambda table: (table == TOMBSTONE, table)):
+    for table in sorted(
+        stored.keys() - {SLOTS, REJECTS, OUTBOX, UNSENT}, key=lambda table: (table == TOMBSTONE, table)
+    ):
         for name, value in stored[table].items():
             group.append((table + name, msgspec.msgpack.encode((value, slots[name])) if table == DECISION else value))
             size += len(name) + len(value) + _RECORD_OVERHEAD_BYTES
@@ -121,6 +126,7 @@ _READERS: dict[str, Callable[[bytes], object]] = {
     **dict.fromkeys((ITEM, VALUE, PROFILE), decode_record),
     **dict.fromkeys((HISTORY, HIDES, SERVED, IDS), lambda words: memoryview(words).cast("Q")),
     HABITS: habits_in,
+    SCORERS: len,
     LINKS: decode_links,
     TOMBSTONE: struct.Struct("d").unpack,
     MOMENTS: lambda page: decode_page(page).moments(),
@@ -157,6 +163,9 @@ def _by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
 def _route(table: str, name: str, value: bytes, origin: int) -> int:
     if table in (MOMENTS, COUNTS, PROGRESS):
         return origin  # they are summed over the shards, so any will do
+    if table == SCORERS:
+        siblings(name)  # raises for a name that the shard could not read
+        return HOME_SHARD
     if table in (DECISION, WAITING):
         return route_of_decision(name)
     if table == OUTBOX:

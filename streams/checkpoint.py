@@ -13,9 +13,9 @@ FORMAT = 1
 
 # Read by the shard's owner alone.
 HISTORY, PROFILE, HABITS, SERVED, DECISION, SLOTS, WAITING, IDS = "h", "u", "b", "o", "d", "s", "w", "k"
-LINKS, TOMBSTONE, OUTBOX = "l", "t", "p"
+LINKS, TOMBSTONE, OUTBOX, UNSENT = "l", "t", "p", "n"
 # Read by every worker.
-ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, PROGRESS = "i", "v", "x", "m", "c", "r", "z"
+ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, SCORERS, PROGRESS = "i", "v", "x", "m", "c", "r", "g", "z"
 
 Changes = dict[str, bytes | None]
 """None deletes the key."""
@@ -94,13 +94,14 @@ def decode_progress(stored: bytes, partitions: int) -> Progress:
 
 @dataclass
 class Checkpoint:
-    """`outcomes` pair a decision id with JSON."""
+    """`outcomes` pair a decision id with JSON, and `audiences` an item."""
 
     offset: int = 0
     private: Changes = field(default_factory=dict)
     shared: Changes = field(default_factory=dict)
     outcomes: list[tuple[str, bytes]] = field(default_factory=list)
     dead_letters: list[bytes] = field(default_factory=list)
+    audiences: list[tuple[str, bytes]] = field(default_factory=list)
 
 
 def fold(records: Records, key: str, value: bytes | None) -> None:

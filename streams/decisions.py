@@ -46,7 +46,7 @@ class OpenDecisions:
     def open(self, decision: Decision, slots: Slots) -> OpenDecision:
         decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
         size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
-        size += len(decision.barred) + len(decision.where) + _CHOICE_BYTES * len(decision.choices)
+        size += len(decision.barred) + len(decision.where) + len(decision.pairs) + _CHOICE_BYTES * len(decision.choices)
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
         heapq.heappush(self._deadlines, (slots.deadline, decision.id))
         self._by_user.add(decision.user, decision.id)
@@ -95,4 +95,6 @@ def _outcome(opened: OpenDecision) -> Outcome:
         items[slot].actions.append(action)
     name = decision.id.removeprefix(f"{decision.user or ''}{OWNER_END}")
     choice = decision.seed, decision.propensity, decision.page, decision.page_position
-    return Outcome(name, decision.user, decision.template, decision.time, items, *choice)
+    return Outcome(
+        name, decision.user, decision.template, decision.time, items, *choice, decision.pairs or msgspec.UNSET
+    )

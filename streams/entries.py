@@ -96,6 +96,22 @@ class Restored(msgspec.Struct, array_like=True, tag=10, gc=False):
     records: list[tuple[str, bytes]]
 
 
+class Trained(msgspec.Struct, array_like=True, tag=11, gc=False):
+    """One part of a model file, under its key in the table SCORERS."""
+
+    name: str
+    part: bytes
+
+
+class Sent(msgspec.Struct, array_like=True, tag=12, gc=False):
+    """An item's audience, as JSON for the audiences topic. Unless it was `asked` for, it counts only once."""
+
+    template: str
+    item: str
+    audience: bytes | None
+    asked: bool = False
+
+
 class Rejected(msgspec.Struct, array_like=True, tag=5, gc=False):
     reason: str
     raw: bytes
@@ -108,7 +124,7 @@ class Tick(msgspec.Struct, array_like=True, tag=6, gc=False):
 
 
 Event = Seen | Listed | Acted | Update | Aliased | Rejected
-Fact = Event | Decision | Tick | Erase | Moved | Restored
+Fact = Event | Decision | Tick | Erase | Moved | Restored | Trained | Sent
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):

@@ -14,7 +14,7 @@ from ..models.counts import EXPECTED, EXPOSURE, REWARD
 from ..models.decision import Choice, Decision
 from ..models.kernel import FloatTable, Keys
 from ..models.model import Model
-from ..models.statistics import CELLS, CHOICES, ITEM_COLUMNS, ITEMS, POPULARITY, POSITIONS, TREND
+from ..models.statistics import CELLS, CHOICES, ITEM_COLUMNS, ITEMS, POPULARITY, POSITIONS, REACTIONS, TREND, WINDOWS_S
 from ..schemas.answers import TemplateTotals
 from .slots import IN_WHOLE_SHELF, SEEN, OpenDecision, examined, is_rewarded, mode_of
 from .tally import Tally, bucket_of
@@ -36,6 +36,8 @@ class Evidence:
         self._oldest_s = _OLDEST_HALF_LIVES * model.config.learning.half_life_s
         self._touched: dict[int, _Touched] = {}
         self._interest: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        self._unprompted: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        self._counts_reactions = bool(model.config.scorer_names)
 
     def bucket(self, time: float, at: float) -> int:
         """An imported event counts as at most two half-lives old, so that an old log still teaches."""
@@ -51,6 +53,12 @@ class Evidence:
         if weight > 0:
             self._interest[bucket].append((item, weight))
 
+    def add_unprompted(self, item: int, bucket: int, weight: float) -> None:
+        """An interaction with no decision."""
+        self.add_interest(item, bucket, weight)
+        if self._counts_reactions:
+            self._unprompted[bucket].append((item, weight))
+
     def flush(self) -> None:
         shelves: dict[tuple[str, int, bytes], list[_Touched]] = defaultdict(list)
         choices: dict[tuple[str, int, bytes], list[_Chosen]] = defaultdict(list)
@@ -65,6 +73,7 @@ class Evidence:
         learned = [(key[1], self._learn_items(*key, group)) for key, group in shelves.items()]
         learned += [(key[1], self._learn_choices(*key, group)) for key, group in choices.items()]
         learned += [(bucket, _interest_counts(interest)) for bucket, interest in self._interest.items()]
+        learned += [(bucket, _unprompted_counts(acts)) for bucket, acts in self._unprompted.items()]
         counts = defaultdict(list)
         for bucket, changes in learned:
             for table, keys, values in changes:
@@ -73,6 +82,7 @@ class Evidence:
             self._tally.add_counts(table, bucket, *map(np.concatenate, zip(*parts, strict=True)))
         self._touched.clear()
         self._interest.clear()
+        self._unprompted.clear()
 
     def _learn_items(self, template: str, bucket: int, layout: bytes, group: list[_Touched]) -> _Counts:
         opened, flags_before, rewards_before = zip(*group, strict=True)
@@ -85,6 +95,9 @@ class Evidence:
         lengths = np.array([len(one.items) for one in decisions])
         if any(one.comparable for one in decisions):
             yield from _position_counts(template, flags, rewards > 0, *_places(decisions, lengths))
+        if self._counts_reactions:
+            before, after = (_reactions(flags[when] != 0, rewards[when]) for when in (0, 1))
+            yield REACTIONS, _joined((one.keys for one in decisions), np.uint64), after - before
 
         bias = examined(flags, _joined((one.bias for one in decisions), np.float64).reshape(-1, 2))
         rewards = rewards * (bias > 0)
@@ -138,6 +151,15 @@ def _interest_counts(interest: list[tuple[int, float]]) -> _Counts:
     values = np.zeros((len(keys), ITEM_COLUMNS))
     values[:, POPULARITY] = values[:, TREND] = weights
     yield ITEMS, np.array(keys, np.uint64), values
+
+
+def _reactions(seen: Any, rewards: Any) -> FloatTable:
+    return np.tile(np.stack([seen, rewards > 0, rewards < 0], axis=1), 1 + len(WINDOWS_S)).astype(np.float64)
+
+
+def _unprompted_counts(acts: list[tuple[int, float]]) -> _Counts:
+    keys, weights = zip(*acts, strict=True)
+    yield REACTIONS, np.array(keys, np.uint64), _reactions(np.ones(len(keys), bool), np.array(weights))
 
 
 def _places(decisions: list[Decision], lengths: Any) -> tuple[Any, Any, Any]:

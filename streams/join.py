@@ -41,7 +41,7 @@ class Join:
         self._waiting = Waiting(stored.pop(WAITING, {}))
         config = model.config
         self._windows = {name: template.reward_window_s for name, template in config.templates.items()}
-        self._away_s = {name: one.repeat_after_s for name, one in config.templates.items() if one.repeat_after}
+        self._away_s = config.remembered_s
         self._longest_window_s = max(self._windows.values())
         self._open_budget = config.memory.open_decisions_mb * _MEGABYTE / progress.partitions
         self._waiting_budget = config.memory.waiting_mb * _MEGABYTE / progress.partitions
@@ -110,7 +110,7 @@ class Join:
         if event.decision is None:
             self._users.acted(event.user, event, item)
             if not event.echo:
-                self._evidence.add_interest(item, self._evidence.bucket(event.time, at), event.weight)
+                self._evidence.add_unprompted(item, self._evidence.bucket(event.time, at), event.weight)
                 self._ledger.applied += 1
         elif opened := self._open.by_id.get(event.decision):
             if self._interaction(opened, event, item):

@@ -58,6 +58,9 @@ class Learner:
         held = self._held.get(number)
         return held.shard if held and held.shard.progress.offset >= held.journal_end else None
 
+    def shards(self) -> dict[int, Shard]:
+        return {number: shard for number in self._held if (shard := self.shard(number))}
+
     def positions(self) -> dict[int, int]:
         return {number: held.shard.progress.offset for number, held in self._held.items()}
 

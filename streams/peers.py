@@ -29,5 +29,16 @@ class Peers:
         except (aiohttp.ClientError, TimeoutError):
             return None
 
+    async def ask_as_admin(
+        self, owner: str, path: str, body: bytes, token: str | None, deadline_s: float
+    ) -> bytes | None:
+        headers = {"Content-Type": "application/octet-stream"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        options = {"headers": headers, "timeout": aiohttp.ClientTimeout(total=deadline_s), "allow_redirects": False}
+        try:
+            async with self._session.post(owner + path, data=body, **options) as response:
+                return await response.read() if response.status == 200 else None
+        except (aiohttp.ClientError, TimeoutError):
+            return None
+
     async def close(self) -> None:
         await self._session.close()

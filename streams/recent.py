@@ -21,7 +21,7 @@ class Recent:
         self.by_id: dict[str, Decision] = {}
         self._order: deque[Decision] = deque()
         self._by_user: dict[str | None, deque[Decision]] = {}
-        self._away_s = {name: one.repeat_after_s for name, one in config.templates.items() if one.repeat_after}
+        self._away_s = config.remembered_s
         self._is_pending = is_pending
 
     def add(self, decision: Decision) -> None:

@@ -23,7 +23,9 @@ from .checkpoint import (
     PROFILE,
     PROGRESS,
     REJECTS,
+    SCORERS,
     TOMBSTONE,
+    UNSENT,
     VALUE,
     WAITING,
     Checkpoint,
@@ -33,15 +35,32 @@ from .checkpoint import (
 )
 from .clock import IntakeClock
 from .decisions import decode_open
-from .entries import IMPORT, Accepted, Acted, Aliased, Entry, Fact, Listed, Rejected, Restored, Seen, Tick, Update
+from .entries import (
+    IMPORT,
+    Accepted,
+    Acted,
+    Aliased,
+    Entry,
+    Fact,
+    Listed,
+    Rejected,
+    Restored,
+    Seen,
+    Sent,
+    Tick,
+    Trained,
+    Update,
+)
 from .evidence import Evidence
 from .identities import Identities
 from .join import Join
+from .model_parts import store_part
 from .outbox import Letter, Outbox, decode_letter
 from .rejects import Rejects
 from .remembered import Remembered
 from .tally import Tally
 from .tombstones import Tombstones
+from .unsent import Unsent
 from .users import USER_TABLES, Users
 from .waiting import decode_early, sender_of
 
@@ -54,11 +73,13 @@ class Shard:
         self.progress = decode_progress(saved, partitions) if saved else Progress(partitions)
         self.users = Users(stored, config.retention.seconds("idle_users"))
         self.outbox = Outbox(stored.pop(OUTBOX, {}), self.progress.sent)
+        self.unsent = Unsent(config, stored.pop(UNSENT, {}))
         self.changed = False
         self.urgent = False
         self._number = number
         self._now = 0.0
         self._records = {table: stored.setdefault(table, {}) for table in (ITEM, VALUE)}
+        self._model_parts = stored.pop(SCORERS, {})
         self._remembered = Remembered(config.memory.remembered_ids // partitions, stored.pop(IDS, {}))
         self._tombstones = Tombstones(stored.pop(TOMBSTONE, {}), config.retention.seconds("erasures"))
         self._tally = Tally(config, stored)
@@ -103,6 +124,10 @@ class Shard:
                 self._reject(fact.reason, fact.raw, entry)
             elif isinstance(fact, Restored):
                 self._restore(fact)
+            elif isinstance(fact, Trained):
+                self._next.shared |= store_part(self._model_parts, fact)
+            elif isinstance(fact, Sent):
+                self.unsent.sent(fact)
             else:
                 self._identities.receive(fact)
             self.changed = True
@@ -124,6 +149,7 @@ class Shard:
         checkpoint, self._next, progress = self._next, Checkpoint(), self.progress
         self.users.take_changes(checkpoint, self._now)
         self._join.take_changes(checkpoint)
+        self.unsent.take_changes(checkpoint)
         self._rejects.take_changes(checkpoint, self._now)
         checkpoint.private |= self._remembered.take_changes() | self.outbox.take_changes()
         checkpoint.private |= self._tombstones.take_changes(self._now)
@@ -165,24 +191,27 @@ class Shard:
             elif isinstance(event, Seen):
                 self._join.seen(event, entry.at)
             elif isinstance(event, Update):
-                self._update(event)
+                self._update(event, entry)
             elif isinstance(event, Aliased):
                 self._identities.alias(event.was, event.user, _time_of(event, entry))
                 self.progress.ledger.applied += 1
         except InvalidInput as error:
             self._reject(str(error), _as_sent(event), entry)
 
-    def _update(self, event: Update) -> None:
+    def _update(self, event: Update, entry: Entry) -> None:
         before = (self.users.tables if event.key == PROFILE else self._records)[event.key].get(event.name)
         if event.if_known and before is None:
             raise InvalidInput(f"the catalogue has no item {shown(event.name)}, and the event says `if_known`")
         record = decode_record(before) if before else Record(event.name, event.time)
         attributes, fields = msgspec.json.decode(event.changes)
+        is_news = event.key == ITEM and entry.source != IMPORT and (not before or record.attribute("hidden"))
         record.update(attributes, fields, event.time)
         after = encode_record(record)
         if len(after) > limits.RECORD_BYTES:
             raise InvalidInput(f"with its earlier fields, this would pass the limit of {limits.RECORD_BYTES} bytes")
         (self.users.put if event.key == PROFILE else self._put)(event.key, event.name, after)
+        if is_news:
+            self.unsent.add(record, entry.at)
         self.progress.ledger.applied += 1
 
     def _put(self, table: str, name: str, record: bytes) -> None:
@@ -214,6 +243,8 @@ class Shard:
                 self._join.restore_waiting(name, early)
                 if any(self._tombstones.blocks(sender_of(event), event.time) for event in early.events):
                     self._join.bar([name])
+            elif table == SCORERS:
+                self._next.shared |= store_part(self._model_parts, Trained(name, value))
             elif table == IDS:
                 self._remembered.add_hashes(np.frombuffer(value, np.uint64))
             elif table == TOMBSTONE:

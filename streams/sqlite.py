@@ -7,7 +7,7 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
@@ -18,7 +18,7 @@ import filelock
 
 from ..schemas.errors import InvalidInput
 from .checkpoint import Changes, Checkpoint, Records, StoreError, fold
-from .store import Batch
+from .store import Batch, OutputLog
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 _ROWS_PER_STATEMENT = 2000
 _MESSAGES_PER_BATCH = 32
 _TIDY_INTERVAL_S = 5.0
+_LOGS = ("outcomes", "audiences", "dead_letters")
 
 _JOURNAL_SCHEMA = "CREATE TABLE IF NOT EXISTS journal (position INTEGER PRIMARY KEY, message BLOB NOT NULL)"
 _STATE_SCHEMA = """
@@ -34,6 +35,8 @@ CREATE TABLE IF NOT EXISTS private (key BLOB NOT NULL UNIQUE, value BLOB NOT NUL
 CREATE TABLE IF NOT EXISTS shared (key BLOB NOT NULL UNIQUE, value BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS outcomes (time REAL NOT NULL, json TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS dead_letters (time REAL NOT NULL, json TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS audiences (time REAL NOT NULL, json TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS audiences_by_time ON audiences (time);
 CREATE INDEX IF NOT EXISTS outcomes_by_time ON outcomes (time);
 CREATE INDEX IF NOT EXISTS dead_letters_by_time ON dead_letters (time);
 """
@@ -127,6 +130,16 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise StoreError(str(error)) from error
 
+    async def records(self, log: OutputLog, since: float) -> AsyncGenerator[list[bytes], None]:
+        """In short reads, so that a slow caller holds no transaction open."""
+        query = (
+            f"SELECT time, rowid, json FROM {log} WHERE (time, rowid) > (?, ?) AND time <= ? ORDER BY 1, 2 LIMIT 256"
+        )
+        after, until = (since, -1), time.time()
+        while rows := await self._state.transact(lambda db, after=after: db.execute(query, (*after, until)).fetchall()):
+            yield [row[2].encode() for row in rows]
+            after = rows[-1][:2]
+
     async def commit(self, checkpoint: Checkpoint) -> None:
         now = time.time()
         await self._state.transact(lambda db: _write(db, checkpoint, now))
@@ -179,8 +192,8 @@ def _write(db: sqlite3.Connection, checkpoint: Checkpoint, now: float) -> None:
             f"INSERT INTO {table} VALUES {{}} ON CONFLICT (key) DO UPDATE SET value = excluded.value",
             rows,
         )
-    outcomes = [outcome for _, outcome in checkpoint.outcomes]
-    for table, records in (("outcomes", outcomes), ("dead_letters", checkpoint.dead_letters)):
+    outcomes, audiences = ([record for _, record in keyed] for keyed in (checkpoint.outcomes, checkpoint.audiences))
+    for table, records in zip(_LOGS, (outcomes, audiences, checkpoint.dead_letters), strict=True):
         _in_bulk(db, f"INSERT INTO {table} VALUES {{}}", [(now, record.decode()) for record in records])
 
 
@@ -199,7 +212,7 @@ def _trim(db: sqlite3.Connection, learned: int) -> None:
 
 
 def _expire(db: sqlite3.Connection, before: float) -> None:
-    for table in ("outcomes", "dead_letters"):
+    for table in _LOGS:
         db.execute(f"DELETE FROM {table} WHERE time < ?", (before,))
 
 

@@ -1,11 +1,13 @@
 """What the service needs from SQLite or from Kafka."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from .checkpoint import Checkpoint, Records
+
+OutputLog = Literal["outcomes", "audiences"]
 
 
 class Message(Protocol):
@@ -64,6 +66,10 @@ class Store(Protocol):
 
     async def snapshot(self, shard: int, checkpoint: int) -> Records:
         """What the shard had stored as of this checkpoint or a later one. It does not disturb the holder."""
+        ...
+
+    def records(self, log: OutputLog, since: float) -> AsyncGenerator[list[bytes], None]:
+        """What was written from that time up to now, in batches of JSON."""
         ...
 
     async def recover(self) -> None:

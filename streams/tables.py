@@ -6,7 +6,20 @@ import msgspec
 
 from ..models.model import Model
 from ..schemas.answers import DeadLetter, SeedTotals, Stats, TemplateTotals
-from .checkpoint import COUNTS, HIDES, ITEM, MOMENTS, PROGRESS, REJECTS, VALUE, Changes, Progress, decode_progress
+from .checkpoint import (
+    COUNTS,
+    HIDES,
+    ITEM,
+    MOMENTS,
+    PROGRESS,
+    REJECTS,
+    SCORERS,
+    VALUE,
+    Changes,
+    Progress,
+    decode_progress,
+)
+from .model_parts import whole_model
 from .tally import decode_page
 
 
@@ -15,6 +28,7 @@ class Tables:
         self.model = model
         self.progress = [Progress(partitions) for _ in range(partitions)]
         self._pages: dict[tuple[int, str], bytes] = {}
+        self._model_parts: dict[str, bytes] = {}
         self._rejects: dict[int, bytes] = {}
 
     def apply(self, shard: int, changes: Changes) -> Iterator[None]:
@@ -32,8 +46,16 @@ class Tables:
                 self.model.hidden_by_user.pop(key[1:], None)
             elif key == REJECTS:
                 self._rejects[shard] = value or b"[]"
+        self._follow_scorers({key[1:]: part for key, part in changes.items() if key[0] == SCORERS})
         self.model.settle()
         self.progress[shard] = progress
+
+    def _follow_scorers(self, changes: Changes) -> None:
+        if changes:
+            self._model_parts = {name: part for name, part in (self._model_parts | changes).items() if part}
+        for name in {name.partition("/")[0]: name for name, part in changes.items() if part}.values():
+            if packed := whole_model(self._model_parts, name):
+                self.model.scoring.adopt(packed)
 
     def _replace_page(self, shard: int, key: str, value: bytes | None) -> None:
         statistics = self.model.statistics

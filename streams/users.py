@@ -1,6 +1,7 @@
 """The users of one shard. Each has a history, if only an empty one, which also says when they were last active."""
 
 import struct
+from collections.abc import Callable
 from functools import partial
 from itertools import islice, takewhile
 
@@ -44,6 +45,8 @@ class Users:
         self._histories, self._profiles, self._habits, self._served, self._hides, _ = self.tables.values()
         self._changed: dict[str, set[str]] = {table: set() for table in self.tables}
         self.active = self._changed[HISTORY]
+        self.watcher: Callable[[list[str]], None] | None = None
+        """Is told at each checkpoint whose records have changed."""
         self._idle_s = idle_s
         self._next_expiry = 0.0 if by_activity else float("inf")
 
@@ -109,6 +112,8 @@ class Users:
                 self._next_expiry = min(self._next_expiry, now + self._idle_s)
         if self.any_idle(now):
             self._expire(now)
+        if self.watcher and self.active:
+            self.watcher(list(self.active))
         for table, users in self._changed.items():
             changes, records = checkpoint.shared if table == HIDES else checkpoint.private, self.tables[table]
             changes.update({table + user: records.get(user) for user in users})

@@ -21,7 +21,7 @@ from .checkpoint import Changes
 from .clock import TICK_INTERVAL_S
 from .entries import Entry, Tick
 from .intake import EventReader, Intake
-from .journal import Journal
+from .journal import Journal, Written
 from .learner import Learner
 from .outbox import has_applied
 from .peers import Peers
@@ -170,12 +170,13 @@ class Worker:
                 if after is not None:
                     raise
                 # In a rolling restart the owner may lack a template that this worker has. A bad request fails here too.
-        state = self._state(user)
+        state = self.state(user)
         if isinstance(request, PageRequest):
             served = self._ranker.page(request, user, state, time.time())
         else:
             served = [self._ranker.rank(request, user, state, time.time(), self._earlier(after, route))]
-        logged = await self._log([decision for _, decision in served if decision.items])
+        decisions = [decision for _, decision in served if decision.items]
+        logged = not decisions or await self.log(decisions) is not None
         for shelf, _ in served:
             shelf.degraded, shelf.logged = not state.known, logged
         return _encode(Shelves([shelf for shelf, _ in served]) if isinstance(request, PageRequest) else served[0][0])
@@ -183,7 +184,7 @@ class Worker:
     def _shard(self, route: int | None) -> Shard | None:
         return self.learner.shard((route or 0) % self._partitions)
 
-    def _state(self, user: str | None) -> UserState:
+    def state(self, user: str | None) -> UserState:
         if user is None:
             return UserState()
         shard = self._shard(route_of(user))
@@ -203,14 +204,12 @@ class Worker:
         shard = self._shard(route_in(decision.id))
         return shard is not None and not shard.knows(decision.id)
 
-    async def _log(self, decisions: list[Decision]) -> bool:
-        """The decisions of one answer share a shard."""
-        if not decisions:
-            return True
+    def log(self, decisions: list[Decision], deadline_s: float = _DECISION_DEADLINE_S) -> Written:
+        """They share a shard, and count towards `repeat_after` at once."""
         for decision in decisions:
             self._recent.add(decision)
         home = (route_in(decisions[0].id) or 0) % self._partitions
-        return await self.journal.append(home, Entry(decisions[0].time, [*decisions]), _DECISION_DEADLINE_S) is not None
+        return self.journal.append(home, Entry(decisions[0].time, [*decisions]), deadline_s)
 
     async def follow(self, shard: int, changes: Changes) -> None:
         """Takes committed checkpoints into the tables."""

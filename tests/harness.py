@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 import uuid
 from pathlib import Path
 
@@ -77,6 +78,7 @@ class Worker(Process):
     def __init__(self, folder, config, *arguments, env=None):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.headers = {}
         path = folder / f"{self.port}.toml"
         path.write_text(config)
         super().__init__(["serve", "--config", path, "--port", self.port, *arguments], path.with_suffix(".log"), env)
@@ -86,7 +88,7 @@ class Worker(Process):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
             raw = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-            connection.request(method, path, raw, {"Content-Type": "application/json"} | (headers or {}))
+            connection.request(method, path, raw, {"Content-Type": "application/json"} | self.headers | (headers or {}))
             response = connection.getresponse()
             return response.status, json.loads(response.read())
         finally:
@@ -96,6 +98,10 @@ class Worker(Process):
         status, answer = self.call(method, path, body)
         assert status == 200, answer
         return answer
+
+    def lines(self, path):
+        with urllib.request.urlopen(urllib.request.Request(self.url + path, headers=self.headers)) as response:
+            return list(map(json.loads, response))
 
     def is_ready(self):
         try:

@@ -26,6 +26,13 @@ def test_music(embedded):
         assert any(re.fullmatch(pattern, title) for title in titles), titles
 
 
+def test_jobs(embedded):
+    printed = tour(embedded, "jobs")
+    assert re.search(r"before any click: (\w+ \w+, )?\w+ nurse", printed)
+    assert re.search(r"With the trained vote: .*nurse", printed)
+    assert re.search(r"goes to: .*\bann\b", printed)
+
+
 def test_shop(embedded):
     *home, similar, search, more = lines = tour(embedded, "shop").splitlines()
     assert sorted(line.split(":")[0].split()[-1] for line in home) == ["30", "picks", "picks"]

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
@@ -12,31 +13,53 @@ from aiohttp.http import HttpProcessingError
 
 from ..models.bandits.position import ITEMISED, MEASURED_SLOTS, WHOLE_SHELF
 from ..schemas import limits
-from ..schemas.answers import DeadLetters, Done, Learned, Receipt, Shelf, Shelves, Stats, Status, Weight
-from ..schemas.errors import InvalidInput, shown, unknown
+from ..schemas.answers import (
+    Audience,
+    AudienceList,
+    DeadLetters,
+    Done,
+    Learned,
+    Outcome,
+    Receipt,
+    Scorers,
+    Shelf,
+    Shelves,
+    Stats,
+    Status,
+    Weight,
+)
+from ..schemas.errors import DECODE_ERRORS, InvalidInput, shown, unknown
 from ..schemas.events import Event, split_json, split_lines
-from ..schemas.requests import PageRequest, RankRequest
-from ..schemas.values import parse_id
+from ..schemas.requests import AudienceRequest, PageRequest, RankRequest, SendRequest, decode_request
+from ..schemas.values import parse_id, parse_time
 from ..streams import admin
+from ..streams.audiences import TASK_PATH, Audiences
 from ..streams.entries import IMPORT
 from ..streams.peers import FORWARDED
+from ..streams.rosters import Task
+from ..streams.store import OutputLog
 from ..streams.worker import Unavailable, Worker
 from .access import Access
-from .openapi import BINARY, Call, document
+from .openapi import BINARY, JSON_LINES, Call, document
 
 log = logging.getLogger(__name__)
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-_JSON_LINES = ("application/x-ndjson", "application/jsonl", "application/ndjson")
+_JSON_LINES = (JSON_LINES, "application/jsonl", "application/ndjson")
 _FLAGS = {"true": True, "1": True, "": True, "false": False, "0": False}
 _WAIT = "wait", "Return once rankings and stats reflect the events."
 _IMPORTED = "imported", "An event with no `time` may be of any age, and so counts as older than an erasure."
 _MERGE = "merge", "Allow a service that already holds data."
+_SINCE = "since", "Only those written from this time on: ISO 8601 or Unix seconds."
+_LOGS: tuple[tuple[OutputLog, str, type], ...] = (
+    ("outcomes", "The decisions whose reward windows have closed", Outcome),
+    ("audiences", "The audiences that were published", Audience),
+)
 
 
-def build_app(worker: Worker, access: Access) -> web.Application:
-    app, calls = web.Application(client_max_size=limits.BODY_BYTES), _Api(worker).calls()
+def build_app(worker: Worker, audiences: Audiences, access: Access) -> web.Application:
+    app, calls = web.Application(client_max_size=limits.BODY_BYTES), _Api(worker, audiences).calls()
     for call in calls:
         path = call.path.replace("{id}", "{id:.+}")  # aiohttp's default leaves out an id with a brace
         app.router.add_route(call.method, path, _guarded(access, call.role, call.handler))
@@ -82,6 +105,21 @@ async def _no_such_call(calls: list[str], request: web.Request) -> web.Response:
     return _error(status, f"there is no {request.method} {shown(request.path)}; the calls are {', '.join(calls)}")
 
 
+async def _streamed(request: web.Request, pieces: AsyncGenerator[bytes, None], content_type: str) -> web.StreamResponse:
+    async with aclosing(pieces):
+        response, first = web.StreamResponse(headers={"Content-Type": content_type}), await anext(pieces, b"")
+        await response.prepare(request)
+        try:
+            await response.write(first)
+            async for piece in pieces:
+                await response.write(piece)
+        except (Unavailable, ConnectionError) as error:
+            log.error("%s broke off: %s", request.path, error)
+            if request.transport:
+                request.transport.abort()  # so that the caller does not take it for the whole
+    return response
+
+
 def _flag(request: web.Request, name: str) -> bool:
     flag = _FLAGS.get(request.query.get(name, "false").lower())
     if flag is None:
@@ -90,11 +128,18 @@ def _flag(request: web.Request, name: str) -> bool:
 
 
 class _Api:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, audiences: Audiences) -> None:
+        self._audiences = audiences
         self._worker = worker
 
     def calls(self) -> list[Call]:
         events = Event | list[Event]
+        logs = (
+            Call(
+                "GET", f"/v1/{name}", "admin", summary, partial(self.records, name), shape, texts=(_SINCE,), lines=True
+            )
+            for name, summary, shape in _LOGS
+        )
         return [
             Call("POST", "/v1/rank", "serving", "One shelf", partial(self.answer, "rank"), Shelf, RankRequest),
             Call("POST", "/v1/page", "serving", "A page", partial(self.answer, "page"), Shelves, PageRequest),
@@ -104,6 +149,23 @@ class _Api:
             Call("GET", "/v1/templates/{name}/weights", "admin", "What a template learned", self.weights, Learned),
             Call("GET", "/v1/pages/{name}/weights", "admin", "What a page learned", self.page_weights, Learned),
             Call("GET", "/v1/dead-letters", "admin", "The latest rejected events", self.dead_letters, DeadLetters),
+            Call(
+                "POST", "/v1/audience", "admin", "The best users for an item", self.audience, Audience, AudienceRequest
+            ),
+            Call(
+                "POST",
+                "/v1/audience/send",
+                "admin",
+                "Shares out users among items",
+                self.send,
+                AudienceList,
+                SendRequest,
+            ),
+            Call("POST", TASK_PATH, "admin", "Between workers: their part of an audience", self.task, bytes, bytes),
+            *logs,
+            Call("GET", "/v1/scorers", "admin", "The trained model that this worker serves", self.scorers, Scorers),
+            Call("GET", "/v1/scorers/model", "admin", "That model's file", self.model, bytes),
+            Call("PUT", "/v1/scorers/model", "admin", "Gives every worker a new model", self.put_model, Scorers, bytes),
             Call("GET", "/v1/backup", "admin", "All that is stored", self.backup, bytes),
             Call("POST", "/v1/restore", "admin", "Loads one part of a backup", self.restore, Done, bytes, (_MERGE,)),
             Call("GET", "/healthz", "anyone", "Liveness", self.health, Status),
@@ -163,16 +225,39 @@ class _Api:
         return _json(Done(True))
 
     async def backup(self, request: web.Request) -> web.StreamResponse:
-        pieces, response = admin.backup(self._worker), web.StreamResponse(headers={"Content-Type": BINARY})
-        first = await anext(pieces)
-        await response.prepare(request)
+        return await _streamed(request, admin.backup(self._worker), BINARY)
+
+    async def records(self, name: OutputLog, request: web.Request) -> web.StreamResponse:
+        since = max(0.0, parse_time(request.query.get("since", 0), "since"))
+        return await _streamed(request, admin.records(self._worker, name, since), JSON_LINES)
+
+    async def audience(self, request: web.Request) -> web.Response:
+        return _json(await self._audiences.find(decode_request(await request.read(), AudienceRequest)))
+
+    async def send(self, request: web.Request) -> web.Response:
+        asked = decode_request(await request.read(), SendRequest, limits.BODY_BYTES)
+        return _json(AudienceList(await self._audiences.send(asked)))
+
+    async def task(self, request: web.Request) -> web.Response:
         try:
-            await response.write(first)
-            async for piece in pieces:
-                await response.write(piece)
-        except (Unavailable, ConnectionError) as error:
-            log.error("a backup broke off: %s", error)  # it lacks its last part, by which a reader knows
-        return response
+            task = msgspec.msgpack.decode(await request.read(), type=Task)
+        except DECODE_ERRORS:
+            raise InvalidInput("this call is for workers of the same release; use /v1/audience") from None
+        return web.Response(body=msgspec.msgpack.encode(await self._audiences.rosters.run(task)), content_type=BINARY)
+
+    async def scorers(self, _: web.Request) -> web.Response:
+        self._worker.require_tables()
+        return _json(self._worker.model.scoring.status())
+
+    async def model(self, _: web.Request) -> web.Response:
+        self._worker.require_tables()
+        if (packed := self._worker.model.scoring.packed) is None:
+            return _error(404, "this service has no trained scorers yet; run `shelfwise train`")
+        return web.Response(body=packed, content_type=BINARY)
+
+    async def put_model(self, request: web.Request) -> web.Response:
+        await admin.publish_model(self._worker, await request.read())
+        return await self.scorers(request)
 
     async def restore(self, request: web.Request) -> web.Response:
         await admin.restore(self._worker, await request.read(), _flag(request, "merge"))

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-JSON, BINARY = "application/json", "application/octet-stream"
+JSON, JSON_LINES, BINARY = "application/json", "application/x-ndjson", "application/octet-stream"
 
 _ERRORS = {
     400: "The input is wrong. The message says where, and what would be right.",
@@ -23,7 +23,7 @@ class Error(msgspec.Struct):
 
 
 class Call(NamedTuple):
-    """`body` and `answer` are types, where `bytes` is not JSON. `flags` describe the query's boolean parameters."""
+    """`body` and `answer` are types, where `bytes` is not JSON. `flags` and `texts` describe the query's parameters."""
 
     method: str
     path: str
@@ -33,6 +33,8 @@ class Call(NamedTuple):
     answer: Any
     body: Any = None
     flags: tuple[tuple[str, str], ...] = ()
+    texts: tuple[tuple[str, str], ...] = ()
+    lines: bool = False  # whether the answer is JSON Lines of `answer`
 
 
 def document(calls: list[Call]) -> dict[str, Any]:
@@ -43,20 +45,21 @@ def document(calls: list[Call]) -> dict[str, Any]:
     for name in ("RankRequest", "PageRequest"):  # only the requests topic needs their `type`
         components[name]["required"].remove("type")
 
-    def content(shape: Any) -> dict[str, Any]:
+    def content(shape: Any, lines: bool = False) -> dict[str, Any]:
         if shape is bytes:
             return {BINARY: {"schema": {"type": "string", "format": "binary"}}}
-        return {JSON: {"schema": schemas[shapes.index(shape)]}}
+        return {JSON_LINES if lines else JSON: {"schema": schemas[shapes.index(shape)]}}
 
     paths: dict[str, dict[str, Any]] = {}
     for call in calls:
         names = re.findall(r"\{(\w+)\}", call.path)
         parameters = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names]
         parameters += [
-            {"name": name, "in": "query", "description": text, "schema": {"type": "boolean"}}
-            for name, text in call.flags
+            {"name": name, "in": "query", "description": text, "schema": {"type": kind}}
+            for kind, described in (("boolean", call.flags), ("string", call.texts))
+            for name, text in described
         ]
-        responses = {"200": {"description": call.summary, "content": content(call.answer)}}
+        responses = {"200": {"description": call.summary, "content": content(call.answer, call.lines)}}
         responses |= {str(status): {"description": text, "content": content(Error)} for status, text in _ERRORS.items()}
         security = [] if call.role == "anyone" else [{call.role: []}, {}]
         operation = {"summary": call.summary, "parameters": parameters, "responses": responses, "security": security}

@@ -22,7 +22,7 @@ def _upper(width: int) -> Any:
 
 
 @cache
-def _shared_columns(source: bytes, target: bytes) -> tuple[Any, Any]:
+def shared_columns(source: bytes, target: bytes) -> tuple[Any, Any]:
     names = np.frombuffer(source, np.uint32), np.frombuffer(target, np.uint32)
     return np.intersect1d(*names, return_indices=True)[1:]
 
@@ -63,7 +63,7 @@ class Moments:
             self.gram += factor * other.gram
             self.target += factor * other.target
         else:
-            theirs, ours = _shared_columns(other.layout, self.layout)
+            theirs, ours = shared_columns(other.layout, self.layout)
             self.gram[np.ix_(ours, ours)] += factor * other.gram[np.ix_(theirs, theirs)]
             self.target[ours] += factor * other.target[theirs]
         self.totals += factor * other.totals

@@ -5,42 +5,48 @@ from typing import Any
 import numpy as np
 
 from ...schemas.config import Config
+from ..catalogue import level_of
 from ..history import LONG
 from ..kernel import FeatureMatrix, Floats, FloatTable, Keys, Rows, Signals, Slots, kernel
 from ..keys import row_of
-from ..retrieval.traits import resemblance
+from ..matching import RARITY, SHARED, Matched
 from ..visit import date_column, newness
 from .base import BOUND, Feature, Query
 
 
 class Matches:
-    """For each pair of matched fields: how many values they share, how far their numbers lie apart, or their cosine."""
+    """For each pair of matched fields: how many values they share, how far their numbers lie apart, or their cosine.
+
+    `rare_match` counts a shared value by its rarity, so that a trade outweighs a country.
+    """
 
     def __init__(self, config: Config) -> None:
-        self.features: list[Feature] = []
-        self._pairs: list[tuple[str, str, int]] = []
-        for item, user in config.matched_fields:
-            declared = config.item_types[item]
-            self._pairs.append((item, declared, len(self.features)))
-            if declared in ("number", "date"):
-                self.features += [Feature(f"above({item}, {user})"), Feature(f"below({item}, {user})")]
-            else:
-                self.features.append(Feature(f"match({item}, {user})", 0.5))
+        matched = self._matched = Matched(config)
+        named = [(matched.labels, {"match": 0.5, "rare_match": 2.0}), (matched.numbers, {"above": 0, "below": 0})]
+        self.features = [
+            Feature(f"{name}({item}, {user})", prior)
+            for pairs, priors in (*named, (matched.vectors, {"match": 0.5}))
+            for name, prior in priors.items()
+            for item, user, _ in pairs
+        ]
 
     def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
-        catalogue, rows = query.catalogue, query.rows
-        for (field, declared, offset), want in zip(self._pairs, query.visit.wants, strict=True):
-            if want is None:
-                continue
-            if declared == "vector":
-                out[:, first + offset] = catalogue.vectors[field].data[rows] @ want
-            elif declared in ("number", "date"):
-                column = catalogue.number_fields.index(field)
-                gap = np.nan_to_num(catalogue.levels.data[rows, column] - want) * catalogue.level_scale[1, column] / 2
-                out[:, first + offset : first + offset + 2] = np.stack([gap, -gap], axis=1).clip(0, BOUND)
-            else:
-                shared = resemblance(rows, want, np.ones(len(want)), catalogue.spans.data, catalogue.arena)
-                out[:, first + offset] = 1 - 0.5**shared
+        if query.visit.profile is None:
+            return
+        catalogue, rows, wants, matched = query.catalogue, query.rows, query.visit.wants, self._matched
+        labels, numbers, x = len(matched.labels), len(matched.numbers), out[:, first:]
+        if len(wants.values):
+            overlaps = matched.overlaps(catalogue, wants, rows)
+            x[:, :labels] = 1 - 0.5 ** overlaps[..., SHARED]
+            x[:, labels : 2 * labels] = 1 - 0.7 ** overlaps[..., RARITY]
+        if numbers:
+            columns, x = matched.number_columns, x[:, 2 * labels :]
+            gaps = catalogue.levels.data[rows][:, columns] - level_of(wants.numbers, matched.is_date)
+            gaps *= catalogue.level_scale[1, columns] / 2
+            x[:, : 2 * numbers] = np.fmin(np.fmax(np.concatenate([gaps, -gaps], axis=1), 0), BOUND)
+        for column, (item, user, _) in enumerate(matched.vectors, first + 2 * (labels + numbers)):
+            if (item, user) in wants.vectors:
+                out[:, column] = catalogue.vectors[item].data[rows] @ wants.vectors[item, user]
 
 
 class Leanings:

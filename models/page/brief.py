@@ -79,18 +79,31 @@ class Briefs:
         return Call(request, user, state, context, self._model.visit(state, context, now), filters, clauses, excluded)
 
     def brief(self, call: Call, name: str, size: int | None = None) -> Brief:
-        template, now = self._config.template(name), call.visit.time
-        conditions = [bind(clause, call.placeholder, now) for clause in (*self._where[name], *call.clauses)]
-        where = compile_conditions(conditions, self._model.catalogue) if conditions else self._no_filter
-        barred = [call.excluded, self._model.hidden_from(call.user)]
-        if template.repeat_after:
-            barred.append(served_since(call.state.served, name, now - template.repeat_after_s))
+        template = self._config.template(name)
+        barred = np.concatenate([call.excluded, self.barred(call.user, call.state, name, call.visit.time)])
         size = size or template.size or DEFAULT_SHELF_SIZE
-        return Brief(call, name, template, size, where, np.concatenate(barred), self._caps[name])
+        return Brief(call, name, template, size, self.where(call, name), barred, self._caps[name])
+
+    def where(self, call: Call, name: str) -> FilterArrays:
+        conditions = [bind(clause, call.placeholder, call.visit.time) for clause in (*self._where[name], *call.clauses)]
+        return compile_conditions(conditions, self._model.catalogue) if conditions else self._no_filter
+
+    def barred(self, user: str | None, state: UserState, name: str, now: float) -> Keys:
+        """What the user hid, and what `repeat_after` keeps away."""
+        hidden, away_s = self._model.hidden_from(user), self._config.templates[name].repeat_after_s
+        return (
+            np.concatenate([hidden, served_since(state.served, name, now - away_s)])
+            if away_s and state.served
+            else hidden
+        )
 
     def suits(self, call: Call, name: str) -> bool:
         """Whether the template's `when` holds."""
         return all(self._holds(call, clause) for clause in self._when[name])
+
+    def suits_user(self, call: Call, name: str) -> bool:
+        """The same where there is no visit, so that only the conditions on the user count."""
+        return all(self._holds(call, clause) for clause in self._when[name] if clause.field.startswith("user."))
 
     def _holds(self, call: Call, clause: Clause) -> bool:
         hour, weekday = clock(call.context, call.visit.time)

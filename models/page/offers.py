@@ -67,7 +67,7 @@ class Offers:
         search = Search(brief.where, given.narrowing, brief.barred, np.zeros_like(brief.caps))
         popular = index.best(index.popular, search, _POPULAR_ITEMS, _FEWEST_SEEDS)
         draws: Any = (model.statistics.version * _RANDOM_ITEMS + np.arange(_RANDOM_ITEMS)) * _GOLDEN_RATIO % 1
-        wanted, followed = wanted_values(visit), self._followed(visit)
+        wanted, followed = visit.wants.values, self._followed(visit)
         groups = (followed, members(wanted[:_MOST_WANTS], _ITEMS_PER_WANT, index.popular.arrays()), popular)
         groups += (index.sample(search, draws),)
         rows = np.concatenate([visit.rows, *groups])
@@ -88,11 +88,6 @@ class Offers:
         latest = sorted(((time, item) for item, (following, time) in follows.items() if following), reverse=True)
         items = [item for _, item in latest[:_MOST_FOLLOWED]]
         return self._model.catalogue.items.find(keys_of(items)) if items else NO_ROWS
-
-
-def wanted_values(visit: Visit) -> Rows:
-    """The category values and words that the user's profile names."""
-    return np.concatenate([NO_ROWS, *(want for want in visit.wants if getattr(want, "dtype", None) == np.int32)])
 
 
 @kernel

@@ -1,13 +1,14 @@
 """The sources of a shelf's candidates. Each obeys the filter, the seed and the barred items."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...schemas.config import SOURCES
+from ...schemas.config import SOURCES, TRAINED
 from ..features.base import Likeness
 from ..history import DISLIKE, LONG, SHORT
-from ..kernel import IntTable, Keys, Rows
+from ..kernel import Floats, IntTable, Keys, Rows
 from ..keys import NO_ROWS, UNKNOWN, KeyTable, keys_of, without_keys
 from ..model import Model
 from ..retrieval.index import Search
@@ -17,7 +18,6 @@ from ..retrieval.walk import NO, UNSURE, YES
 from ..visit import Visit
 from .brief import Brief
 from .custom import CustomSource, SourceQuery
-from .offers import wanted_values
 from .seed import Seed, Seeds
 
 _CANDIDATES = 200
@@ -28,7 +28,7 @@ _SPARE_VARIETY = 3  # candidates for each slot that `max_per` allows a value
 _OUTSIDE_WEIGHT = 0.1  # of an interaction with an item that this shelf could not hold
 _PROFILE_SHARE = 0.3
 _LATEST_ITEMS = 3
-_INDEXED = {"popular", "new", "personal", "similar"}
+_INDEXED = {"popular", "new", "personal", "similar", *TRAINED}
 
 
 class Pool(NamedTuple):
@@ -64,13 +64,14 @@ class Sources:
         self._seeds = seeds
         self._rng = rng
         names = {name for template in model.config.templates.values() for name in template.source_names}
-        self._custom = {name: CustomSource(name, model.config.folder) for name in names - set(SOURCES)}
+        self._custom = {name: CustomSource(name, model.config.folder) for name in names - {*SOURCES, *TRAINED}}
         self._built_in = {
             "popular": self._popular,
             "personal": self._personal,
             "new": self._new,
             "similar": self._similar,
             "history": self._history,
+            **{name: partial(self._scored, name) for name in TRAINED},
         }
 
     def gather(self, brief: Brief, seed: Seed, barred: Keys) -> Pool:
@@ -102,7 +103,7 @@ class Sources:
         """For each seed, whether its sources will find `need` items: YES, NO, or UNSURE if only `gather` can tell."""
         names, like = set(brief.template.source_names), brief.template.like
         finds_all = not names.isdisjoint(("popular", "new", "similar") if like else ("popular", "new"))
-        if not finds_all and "personal" in names:
+        if not finds_all and not names.isdisjoint(("personal", *TRAINED)):
             barred, finds_all = self._with_played(barred, brief.call.visit), True
         verdicts = self._index.enough(Search(brief.where, NO_ROWS, barred, brief.caps), narrowings, need)
         if not finds_all:
@@ -158,19 +159,50 @@ class Sources:
 
     def _personal(self, task: _Task) -> Rows:
         """Items that the user has not played: near their taste by vector and by field, and else popular."""
-        visit, catalogue = task.visit, self._catalogue
+        visit = task.visit
         search = task.near._replace(barred=self._with_played(task.near.barred, visit))
+        own = [(field, vector) for (field, _), vector in visit.wants.vectors.items()]
+        rows = self._resembling(search, *self._taste(visit, search), [*visit.vectors.items(), *own], task.want)
+        if (wanted := self._wanted(visit))[0].size:  # the most popular of a trait are never its newest
+            fresh = self._index.with_traits(self._index.newest(task.brief.template), search, *wanted, task.want // 4)
+            rows = self._index.passing(search, np.concatenate([fresh, rows]))[: task.want]
+        return self._topped_up(task, rows, search.barred)
+
+    def _scored(self, name: str, task: _Task) -> Rows:
+        """The scorer's best of `personal`'s items, the newest near the user's taste, and the newest of all."""
+        visit, newest = task.visit, self._index.newest(task.brief.template)
+        search = task.near._replace(barred=self._with_played(task.near.barred, visit))
+        fresh = self._index.with_traits(newest, search, *self._taste(visit, search), task.want)
+        found = self._personal(task), fresh, self._best(task, newest, search.barred, task.want // 2)
+        rows, ensemble = self._index.passing(search, np.concatenate(found)), self._model.scoring.ensemble
+        if len(rows) <= task.want:
+            return rows
+        if ensemble is None or not ensemble.offers(name):
+            turns = np.argsort(np.concatenate([np.arange(len(part)) for part in found]), kind="stable")
+            return self._index.passing(search, np.concatenate(found)[turns])[: task.want]
+        ballots = ensemble.ballots(self._model.pairs(visit, self._catalogue.items.keys[rows], rows), [name])
+        return rows[np.argsort(-ensemble.election(name, ballots, task.want), kind="stable")[: task.want]]
+
+    def _wanted(self, visit: Visit) -> tuple[Rows, Floats]:
+        """The rarest values that the profile names, and their shares."""
+        if not len(wanted := visit.wants.values):
+            return wanted, np.zeros(0)
+        rarity = self._catalogue.rarities(wanted)
+        rarest = np.argsort(-rarity)[: min(TRAITS, np.count_nonzero(rarity))]
+        return wanted[rarest], rarity[rarest] / rarity[rarest].sum()
+
+    def _taste(self, visit: Visit, search: Search) -> tuple[Rows, Floats]:
+        """The traits of the user's history and profile, and their shares."""
+        catalogue = self._catalogue
         inside = allowed(visit.rows, catalogue.arrays(), search.where, search.narrowing)
         weights: Any = visit.signals[:, SHORT] + visit.signals[:, LONG] - visit.signals[:, DISLIKE]
         acted, weights = visit.rows[weights != 0], (weights * np.where(inside, 1, _OUTSIDE_WEIGHT))[weights != 0]
         traits, shares = traits_of(acted, weights, search.narrowing[NOT_VALUE], catalogue.size, catalogue.arrays())
-        if len(wanted := wanted_values(visit)[:TRAITS]):
-            traits = np.concatenate([traits, wanted])
-            shares = np.concatenate([shares * (1 - _PROFILE_SHARE), np.full(len(wanted), _PROFILE_SHARE / len(wanted))])
-        pairs = zip(self._model.config.matched_fields, visit.wants, strict=True)
-        own = [(field, want) for (field, _), want in pairs if field in catalogue.vectors and want is not None]
-        rows = self._resembling(search, traits, shares, [*visit.vectors.items(), *own], task.want)
-        return self._topped_up(task, rows, search.barred)
+        wanted, parts = self._wanted(visit)
+        if not len(wanted):
+            return traits, shares
+        own = _PROFILE_SHARE if len(traits) else 1.0
+        return np.concatenate([traits, wanted]), np.concatenate([shares * (1 - own), parts * own])
 
     def _similar(self, task: _Task) -> Rows:
         """Like the seed or, in a template with no `like`, like the user's latest items."""
@@ -185,7 +217,7 @@ class Sources:
     def _resembling(self, search: Search, traits: Rows, shares: Any, vectors: list[tuple[str, Any]], want: int) -> Rows:
         each = want // max(1, len(vectors) + bool(len(traits)))
         found = [self._index.nearest(search, field, vector, each) for field, vector in vectors if vector.any()]
-        rows = self._index.with_traits(search, traits, shares, each)
+        rows = self._index.with_traits(self._index.popular, search, traits, shares, each)
         return self._index.passing(search, np.concatenate([*found, rows])) if found else rows
 
     def _topped_up(self, task: _Task, rows: Rows, barred: Keys) -> Rows:

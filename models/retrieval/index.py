@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...schemas.config import Config, Template
+from ...schemas.config import TRAINED, Config, Template
 from ..catalogue import AVAILABLE, Catalogue
 from ..kernel import FilterArrays, Floats, FloatTable, IntTable, Keys, Rows, kernel
 from ..keys import NO_ROWS, without_keys
@@ -45,9 +45,10 @@ class Index:
         self._dates = config.item_fields_of("date")
         self._half_life_s = config.learning.half_life_s
         self.popular = Heaps(catalogue, self._popularity, _POPULARITY_TOLERANCE)
-        by_date = {self._date_of(one) for one in config.templates.values() if "new" in one.source_names}
+        dated = {"new", *TRAINED, *(["personal"] if config.matched_fields else [])}
+        by_date = {self._date_of(one) for one in config.templates.values() if dated.intersection(one.source_names)}
         self._newest = {field: Heaps(catalogue, partial(self._recency, field)) for field in by_date}
-        searched = catalogue.vectors if config.uses_source("personal", "similar") else ()
+        searched = catalogue.vectors if config.uses_source("personal", "similar", *TRAINED) else ()
         self._neighbours = {field: Neighbours(catalogue, field) for field in searched}
         self._changes = ChangeLog()
         self._ranges = Ranges(catalogue, self._changes)
@@ -99,8 +100,8 @@ class Index:
         arrays = self.popular.arrays(), self._catalogue.arrays(), search.where, search.narrowing
         return walk.sample(self._kinds, draws, *arrays)
 
-    def with_traits(self, search: Search, traits: Rows, shares: Floats, want: int) -> Rows:
-        arrays = self.popular.arrays(), self._catalogue.arrays(), search.where, search.narrowing
+    def with_traits(self, heaps: Heaps, search: Search, traits: Rows, shares: Floats, want: int) -> Rows:
+        arrays = heaps.arrays(), self._catalogue.arrays(), search.where, search.narrowing
         return with_traits(traits, shares, want, search.barred, search.caps, *arrays)
 
     def nearest(self, search: Search, field: str, vector: Any, want: int) -> Rows:

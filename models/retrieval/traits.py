@@ -89,7 +89,7 @@ def with_traits(
     where: FilterArrays,
     narrowing: Rows,
 ) -> Rows:
-    """Of each trait's most popular items, the `want` that resemble most."""
+    """Of each trait's best items in `heaps`, the `want` that resemble most."""
     room = 2 * want + len(traits) * _FEWEST_PER_TRAIT
     slots, rows, found = key_set(barred, room), np.empty(room, np.int32), 0
     for trait in range(len(traits)):

@@ -19,6 +19,7 @@ from ...streams.engine import Engine
 from ..als import DEFAULT_FACTORS, Interactions, vector_events
 from ..formats.lines import Line
 from ..formats.reader import Problems
+from ..intervals import Interval
 from .catalogue import DAY_S, Music
 from .listeners import CONFIG, Listeners
 
@@ -51,14 +52,6 @@ class World(NamedTuple):
     listeners: int
     visits: int
     days: float
-
-
-class Interval(msgspec.Struct):
-    """A mean over seeds, with its 95% confidence interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Arm(msgspec.Struct):

@@ -9,6 +9,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from ..checkpoint import PROGRESS, Checkpoint, Records, StoreError, decode_progress, fold
+from ..store import OutputLog
 from .clients import SESSION_TIMEOUT_S, Sender, consumer, discard, send_all, started_producer, storing
 from .topics import Topics
 
@@ -80,6 +81,24 @@ class KafkaStore:
         finally:
             await discard(reader)
 
+    async def records(self, log: OutputLog, since: float) -> AsyncGenerator[list[bytes], None]:
+        """Partition after partition."""
+        reader, topic = consumer(self._topics, fetch_max_wait_ms=10), self._topics[log]
+        try:
+            async with self._journal.producer() as producer:
+                parts = [TopicPartition(topic, number) for number in sorted(await producer.partitions_for(topic))]
+            async with storing(_STEP_DEADLINE_S):
+                await reader.start()
+                ends = await reader.end_offsets(parts)
+                starts = await reader.offsets_for_times(dict.fromkeys(parts, int(1000 * since)))
+            for part in filter(starts.get, parts):
+                reader.assign([part])
+                reader.seek(part, starts[part].offset)  # type: ignore[union-attr]
+                async for records in _up_to(reader, part, ends[part]):
+                    yield [record.value for record in records if record.value]
+        finally:
+            await discard(reader)
+
     async def recover(self) -> None:
         """Fencing goes to the last caller, so a worker must not take a shard back unless the group still agrees."""
         await asyncio.sleep(0.5)
@@ -119,6 +138,7 @@ class _KafkaLease:
             "state": checkpoint.private.items(),
             "tables": checkpoint.shared.items(),
             "outcomes": checkpoint.outcomes,
+            "audiences": checkpoint.audiences,
             "dead-letters": [(None, letter) for letter in checkpoint.dead_letters],
         }
         async with storing(_STEP_DEADLINE_S):

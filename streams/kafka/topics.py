@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,6 +78,11 @@ class Topics:
         with self._explained(), closing(self._admin()) as admin:
             existing = set(admin.list_topics())
             wanted = self.wanted(len(admin.describe_cluster()["brokers"]))
+            if not (update or self._config.pushes or self["audiences"] in existing):
+                (spare,) = (topic for topic in wanted if topic.name == self["audiences"])
+                wanted.remove(spare)
+                with suppress(InvalidInput):  # an account that may create no topics runs without one that it never uses
+                    _create(admin, [spare])
             _create(admin, [topic for topic in wanted if topic.name not in existing])
             admin.wait_for_topics([topic.name for topic in wanted], timeout_ms=30_000)
             if update and (old := [topic for topic in wanted if topic.name in existing]):
@@ -146,7 +151,7 @@ def _configs(logs_ms: int) -> dict[str, dict[str, Any]]:
     }
     return {
         **dict.fromkeys(INPUTS, log),
-        **dict.fromkeys(("journal", "outcomes", "dead-letters"), log | roomy),
+        **dict.fromkeys(("journal", "outcomes", "audiences", "dead-letters"), log | roomy),
         **dict.fromkeys(_COMPACTED, compacted | roomy),
         "requests": chat,
         "responses": chat | roomy,

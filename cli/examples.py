@@ -1,0 +1,78 @@
+"""Where the commands for scorers get their examples: from files, or from a running service's outcomes."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from ..client.http import HttpClient
+from ..offline.formats.lines import Line, read_lines
+from ..offline.formats.reader import Format, Problems
+from ..schemas.config import Config
+from ..schemas.errors import InvalidInput
+from ..schemas.values import parse_time
+from .calls import call
+from .files import opened_log
+
+if TYPE_CHECKING:
+    from ..offline.training.examples import Examples
+
+ExampleFormat = Annotated[
+    Format | Literal["outcomes"], Parameter(help="Whose events the files hold; outcomes is a copy of that topic.")
+]
+Outcomes = Annotated[bool, Parameter(negative="", help="Read the running service's outcomes, in place of files.")]
+Since = Annotated[str | None, Parameter(help="With --outcomes, only those from this time on.")]
+
+
+@dataclass
+class Source:
+    config: Config
+    format: Format | Literal["outcomes"]
+    template: str | None
+    encoding: str | None
+    seed: int
+    problems: Problems = field(default_factory=Problems)
+
+    def examples(self, files: Sequence[Path], outcomes_at: str | None = None, since: str | None = None) -> "Examples":
+        """`outcomes_at` is a service's URL."""
+        from threadpoolctl import threadpool_limits
+
+        from ..offline.training.examples import from_outcomes
+        from ..offline.training.logs import from_log
+
+        if outcomes_at:
+            if files:
+                raise InvalidInput("give files or --outcomes; to train on both, name the files with --earlier")
+            return self._served(outcomes_at, parse_time(since or 0, "--since"))
+        format, template = "events" if self.format == "outcomes" else self.format, self.list_template
+        with opened_log("Reading", files, format, template, self.encoding) as log, threadpool_limits(1):
+            if self.format == "outcomes":
+                return from_outcomes(log.read([], self.problems), self.config, self.problems)
+            lines = log.read(self.config.templates, self.problems, ordered=True)
+            return from_log(lines, self.config, self.problems, self.seed)
+
+    @property
+    def list_template(self) -> str:
+        return self.template or next(iter(self.config.templates))
+
+    def _served(self, url: str, since: float) -> "Examples":
+        from ..offline.training.examples import from_outcomes
+
+        async def download(client: HttpClient) -> None:
+            async for piece in client.outcomes(since):
+                copy.write(piece)
+
+        with tempfile.NamedTemporaryFile(prefix="shelfwise-") as copy:
+            call(url, download, admin=True)
+            copy.flush()
+            lines = (Line("an outcome", line.raw) for line in read_lines(Path(copy.name), lambda _: None))
+            examples = from_outcomes(lines, self.config, self.problems)
+        if not len(examples):
+            raise InvalidInput(
+                "no outcome holds a seen item with its features: they come from templates that name a scorer, "
+                "once the reward window has closed"
+            )
+        return examples

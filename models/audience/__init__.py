@@ -1,0 +1,1 @@
+"""Finds users for items."""

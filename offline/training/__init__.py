@@ -1,0 +1,1 @@
+"""Trains the scorers from logs and outcomes, and compares them."""
