@@ -85,9 +85,8 @@ def main(*, users: int = 1_000_000, items: int = 20_000, seed: int = 1, kafka: b
                 measure(worker, "with Weighted Borda", "job_alert", rng, users, items)
                 for count in (1, 10):
                     body = {"items": rng.sample(range(1, items), count), "template": "job_alert"}
-                    print(
-                        f"sending {count} to 250 users each: {timed(worker.ok, 'POST', '/v1/audience/send', body):.1f} s"
-                    )
+                    seconds = timed(worker.ok, "POST", "/v1/audience/send", body)
+                    print(f"sending {count} to 250 users each: {seconds:.1f} s")
         finally:
             broker and broker.kill()
 

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -23,9 +22,6 @@ from .shard import Shard
 from .users import Users
 from .worker import Unavailable, Worker
 
-T = TypeVar("T")
-
-_SLICE_S = 0.001
 _USERS_PER_UPDATE = 256
 _UPDATE_INTERVAL_S = 0.5
 _LOG_DEADLINE_S = 10.0
@@ -87,9 +83,9 @@ class Rosters:
             return result
         for number in result.shards:
             async with (kept := self._kept_for(shards[number])).lock:
-                await _in_slices(self._updated(kept, shards[number].users))
-                users = await _in_slices(search.shortlist(kept.roster))
-            result.candidates += await _in_slices(search.candidates(users))
+                await self._worker.in_slices(self._updated(kept, shards[number].users))
+                users = await self._worker.in_slices(search.shortlist(kept.roster))
+            result.candidates += await self._worker.in_slices(search.candidates(users))
         result.shards = [number for number in result.shards if worker.learner.shard(number) is shards[number]]
         return result
 
@@ -103,7 +99,7 @@ class Rosters:
                     writes.append((made, self._worker.log(decisions, _LOG_DEADLINE_S)))
                 yield
 
-        await _in_slices(logging())
+        await self._worker.in_slices(logging())
         return [one for made, write in writes if await write is not None for one in made]
 
     def _state(self, user: str) -> UserState | None:
@@ -120,7 +116,7 @@ class Rosters:
     async def _refresh(self, number: int) -> None:
         if shard := self._worker.learner.shard(number):
             async with (kept := self._kept_for(shard)).lock:
-                await _in_slices(self._updated(kept, shard.users))
+                await self._worker.in_slices(self._updated(kept, shard.users))
 
     def _updated(self, kept: _Kept, users: Users) -> Slices[None]:
         for names in _taken(kept):
@@ -141,16 +137,3 @@ def _reachable(users: Users, user: str, state: UserState) -> UserState | None:
     if (state.profile is None and history.is_empty(state.history)) or (links and decode_links(links).into):
         return None
     return state
-
-
-async def _in_slices(work: Slices[T]) -> T:
-    """Requests and learning go on between the slices."""
-    slice_end = time.monotonic() + _SLICE_S
-    try:
-        while True:
-            next(work)
-            if time.monotonic() > slice_end:
-                await asyncio.sleep(0)
-                slice_end = time.monotonic() + _SLICE_S
-    except StopIteration as finished:
-        return finished.value

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -30,10 +30,13 @@ from .shard import Shard
 from .store import Batch, Store
 from .tables import Tables
 
+T = TypeVar("T")
+
 _DECISION_DEADLINE_S = 0.25
 _EVENT_DEADLINE_S = 10.0
 _WAIT_DEADLINE_S = 30.0
 _EVENTS_PER_SLICE = 512
+_SLICE_S = 0.001
 _LETTER_ROUNDS = 4
 _LONGEST_QUIET_S = 3600.0
 
@@ -55,6 +58,7 @@ class Worker:
         self.tables_loaded = asyncio.Event()
         self.joined = False
         self._has_caught_up = False
+        self._answering = 0
         self.failure: asyncio.Future[None] = asyncio.Future()
         self._partitions = store.partitions
         self._reader = EventReader(model.config, store.partitions)
@@ -158,6 +162,25 @@ class Worker:
 
     async def answer(self, kind: str, raw: bytes, forwarded: bool = False) -> bytes:
         """The JSON answer to a request. Raises `InvalidInput` for a bad one."""
+        self._answering += 1
+        try:
+            return await self._answer(kind, raw, forwarded)
+        finally:
+            self._answering -= 1
+
+    async def in_slices(self, work: Generator[None, None, T]) -> T:
+        """Runs long work between its pauses, and gives way while a request is being answered."""
+        slice_end = time.monotonic() + _SLICE_S
+        try:
+            while True:
+                next(work)
+                if time.monotonic() > slice_end:
+                    await asyncio.sleep(_SLICE_S if self._answering else 0)
+                    slice_end = time.monotonic() + _SLICE_S
+        except StopIteration as finished:
+            return finished.value
+
+    async def _answer(self, kind: str, raw: bytes, forwarded: bool) -> bytes:
         request = decode_request(raw, REQUEST_TYPES[kind])
         self.require_tables()
         user, after = asker(request), request.after if isinstance(request, RankRequest) else None
