@@ -24,6 +24,7 @@ bench: .venv/installed-dev
 sizing: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/sizing.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/imports.py
 
 cold-start: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/cold_start.py $(DATA)

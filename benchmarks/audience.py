@@ -10,9 +10,8 @@ from pathlib import Path
 
 import cyclopts
 import numpy as np
-from harness import ROOT, Broker, Service, run_command
+from harness import ROOT, Broker, Service, read_events, run_command
 from shelfwise.models.records import Record, encode_record
-from shelfwise.offline.formats.reader import Log, Problems
 from shelfwise.offline.simulator.jobs import Jobs
 from shelfwise.streams.checkpoint import PROFILE
 from sizing import MEGABYTE, light_histories, memory, write_backup
@@ -26,7 +25,7 @@ CONFIG += (
 def write_board(folder, users, items, seed):
     """A backup of users with a generated profile each, and a light history. Returns the catalogue's file."""
     tables, rng = Jobs(seed, 20_000, items, time.time()).write(folder), random.Random(seed)
-    fields = [json.loads(line.raw)["fields"] for line in Log(tables[:1], "xing").read(["any"], Problems())]
+    fields = [json.loads(line.raw)["fields"] for line in read_events(tables[:1], CONFIG, format="xing")]
     histories = light_histories(users, [str(1 + number) for number in range(items)], seed)
     profiles = {
         name: encode_record(Record(name, 0, {}, {key: (value, 0) for key, value in rng.choice(fields).items()}))

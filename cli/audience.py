@@ -12,7 +12,7 @@ from ..schemas.answers import AudienceList
 from ..schemas.errors import InvalidInput, convert
 from ..schemas.requests import SendRequest
 from .calls import call
-from .output import DEFAULT_URL, AdminUrl, Flag, Json, check_output, report, write_file
+from .output import DEFAULT_URL, AdminUrl, Flag, Json, check_output, report, say, write_file
 
 
 def audience(
@@ -69,9 +69,9 @@ def audience(
     if json:
         report(AudienceList(audiences), as_json=True)
     for one in () if json else audiences:
-        print(f"{one.item}: {len(one.users)} users")
+        say(f"{one.item}: {len(one.users)} users")
         for member in one.users:
-            print(f"  {member.user}  {member.score:.4f}  {'' if member.decision is msgspec.UNSET else member.decision}")
+            say(f"  {member.user}  {member.score:.4f}  {'' if member.decision is msgspec.UNSET else member.decision}")
     if submission:
         write_file(
             submission, (f"{one.item}\t{','.join(member.user for member in one.users)}\n".encode() for one in audiences)

@@ -2,15 +2,17 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from ..client.http import HttpClient
 from ..offline.formats.lines import Line, read_lines
-from ..offline.formats.reader import Format, Problems
+from ..offline.formats.options import Reading
+from ..offline.formats.reader import Log, Problems
 from ..schemas.config import Config
 from ..schemas.errors import InvalidInput
 from ..schemas.values import parse_time
@@ -20,9 +22,6 @@ from .files import opened_log
 if TYPE_CHECKING:
     from ..offline.training.examples import Examples
 
-ExampleFormat = Annotated[
-    Format | Literal["outcomes"], Parameter(help="Whose events the files hold; outcomes is a copy of that topic.")
-]
 Outcomes = Annotated[bool, Parameter(negative="", help="Read the running service's outcomes, in place of files.")]
 Since = Annotated[str | None, Parameter(help="With --outcomes, only those from this time on.")]
 
@@ -30,9 +29,7 @@ Since = Annotated[str | None, Parameter(help="With --outcomes, only those from t
 @dataclass
 class Source:
     config: Config
-    format: Format | Literal["outcomes"]
-    template: str | None
-    encoding: str | None
+    reading: Reading
     seed: int
     problems: Problems = field(default_factory=Problems)
 
@@ -47,16 +44,15 @@ class Source:
             if files:
                 raise InvalidInput("give files or --outcomes; to train on both, name the files with --earlier")
             return self._served(outcomes_at, parse_time(since or 0, "--since"))
-        format, template = "events" if self.format == "outcomes" else self.format, self.list_template
-        with opened_log("Reading", files, format, template, self.encoding) as log, threadpool_limits(1):
-            if self.format == "outcomes":
-                return from_outcomes(log.read([], self.problems), self.config, self.problems)
-            lines = log.read(self.config.templates, self.problems, ordered=True)
-            return from_log(lines, self.config, self.problems, self.seed)
+        with self.opened(files) as log, threadpool_limits(1):
+            if self.reading.format == "outcomes":
+                return from_outcomes(log.raw_lines(), self.config, self.problems)
+            return from_log(log.read(self.config, self.problems, "by time"), self.config, self.problems, self.seed)
 
-    @property
-    def list_template(self) -> str:
-        return self.template or next(iter(self.config.templates))
+    def opened(self, files: Sequence[Path]) -> AbstractContextManager[Log]:
+        """Scorers are for all templates, so the lists need not name one."""
+        template = self.reading.template or next(iter(self.config.templates))
+        return opened_log("Describing", files, replace(self.reading, template=template))
 
     def _served(self, url: str, since: float) -> "Examples":
         from ..offline.training.examples import from_outcomes

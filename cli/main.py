@@ -3,22 +3,25 @@
 import sys
 from importlib.metadata import version
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
-from ..client.http import ServiceError
+from ..client.errors import ServiceError
 from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
-from . import audience, demo, files, operations, service, simulate, studies, train
+from . import audience, demo, files, operations, service, simulate, start, studies, train
 
 app = App(
     name="shelfwise",
     help="A recommender that fills a home page with shelves and learns from each click.",
+    default_parameter=Parameter(negative=""),
     version=lambda: version("shelfwise"),
 )
 app.command(demo.demo)
+app.command(start.init)
 app.command(service.serve)
 app.command(service.broker)
+app.command(files.validate)
 app.command(files.import_files, name="import")
 app.command(files.replay)
 app.command(train.train)
@@ -27,6 +30,7 @@ app.command(studies.compare)
 app.command(audience.audience)
 app.command(studies.score)
 app.command(simulate.simulate)
+app.command(start.schema)
 app.command(operations.topics)
 app.command(operations.backup)
 app.command(operations.restore)

@@ -1,7 +1,7 @@
 """What commands share: reports as text or JSON, progress, and options that several take."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,7 +29,13 @@ def report(result: msgspec.Struct, as_json: bool) -> None:
     if as_json:
         print(msgspec.json.encode(result).decode())
     else:
-        print("\n".join(_lines(msgspec.to_builtins(result), "")))
+        say(*_lines(msgspec.to_builtins(result), ""))
+
+
+def say(*lines: str) -> None:
+    """A control character in a user's id or title must not steer the terminal."""
+    for line in lines:
+        print(line if line.isprintable() else "".join(one if one.isprintable() else ascii(one)[1:-1] for one in line))
 
 
 def _lines(result: dict[str, Any], indent: str) -> Iterator[str]:
@@ -69,10 +75,22 @@ def check_output(flag: str, path: Path | None, inputs: Iterable[Path | None]) ->
         raise InvalidInput(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
 
 
+class Bar:
+    """Calling it advances it."""
+
+    def __init__(self, display: Progress, title: str, total: int | None) -> None:
+        self._display, self._task = display, display.add_task(title, total=total)
+
+    def __call__(self, amount: int) -> None:
+        self._display.advance(self._task, amount)
+
+    def restart(self, title: str, total: int) -> None:
+        self._display.reset(self._task, total=total, description=title)
+
+
 @contextmanager
-def progress(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """A bar, on a terminal only. It yields the function that advances it."""
+def progress(title: str, total: int | None) -> Iterator[Bar]:
+    """On a terminal only."""
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda amount: bar.advance(task, amount)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as display:
+        yield Bar(display, title, total)

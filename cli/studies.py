@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..offline.formats.options import Reading
 from ..offline.formats.reader import Problems
 from ..offline.intervals import Interval
+from ..schemas.answers import Declared
 from ..schemas.config import DEFAULT_VOTERS
 from ..schemas.config_file import load_config
-from .examples import ExampleFormat, Outcomes, Since, Source
-from .files import Encoding, FileFormat, Files, ListTemplate, opened_log
+from .examples import Outcomes, Since, Source
+from .files import AS_THEY_ARE, Files, HowToRead, opened_log
 from .output import DEFAULT_CONFIG, DEFAULT_URL, AdminUrl, ConfigFile, Json, Seed, print_table, progress, report
 from .train import Voters
 
@@ -19,9 +21,7 @@ if TYPE_CHECKING:
 def features(
     *files: Files,
     config: ConfigFile = DEFAULT_CONFIG,
-    format: ExampleFormat = "events",
-    template: ListTemplate = None,
-    encoding: Encoding = None,
+    reading: HowToRead = AS_THEY_ARE,
     outcomes: Outcomes = False,
     since: Since = None,
     url: AdminUrl = DEFAULT_URL,
@@ -35,7 +35,7 @@ def features(
     seed
         For Word2Vec, and for the items that an interaction with no list is set against.
     """
-    source = Source(load_config(config), format, template, encoding, seed)
+    source = Source(load_config(config), reading, seed)
     from ..offline.training.correlations import correlations
 
     result = correlations(
@@ -53,9 +53,7 @@ def features(
 def compare(
     *files: Files,
     config: ConfigFile = DEFAULT_CONFIG,
-    format: FileFormat = "events",
-    template: ListTemplate = None,
-    encoding: Encoding = None,
+    reading: HowToRead = AS_THEY_ARE,
     voter: Voters = DEFAULT_VOTERS,
     seed: Seed = 0,
     json: Json = False,
@@ -67,7 +65,7 @@ def compare(
     seed
         For the choice of those items, and for training.
     """
-    source = Source(load_config(config), format, template, encoding, seed)
+    source = Source(load_config(config), reading, seed)
     from threadpoolctl import threadpool_limits
 
     from ..offline.challenge import Challenge
@@ -75,9 +73,9 @@ def compare(
     from ..offline.training.fitting import require_libraries
 
     require_libraries()
-    challenge = Challenge() if format == "xing" else None
-    with opened_log("Reading", files, format, source.list_template, encoding) as log, threadpool_limits(1):
-        lines = log.read(source.config.templates, source.problems, ordered=True)
+    challenge = Challenge() if reading.format == "xing" else None
+    with source.opened(files) as log, threadpool_limits(1):
+        lines = log.read(source.config, source.problems, "by time")
         split = study.cold_split(challenge.watch(lines) if challenge else lines, source.config, source.problems, seed)
     with progress("Training", study.fits(voter)) as advance:
         result = study.compare(source.config, *split, voter, challenge, seed, advance)
@@ -112,7 +110,7 @@ def _print_problems(problems: Problems) -> None:
         print(f"{problems.count} events were refused:", *problems.first, sep="\n  ")
 
 
-def score(submission: Path, /, *files: Files, encoding: Encoding = None, json: Json = False) -> None:
+def score(submission: Path, /, *files: Files, json: Json = False) -> None:
     """Give a submission the score of the RecSys Challenge 2017.
 
     Parameters
@@ -125,5 +123,5 @@ def score(submission: Path, /, *files: Files, encoding: Encoding = None, json: J
     from ..offline import challenge
 
     problems, picks = Problems(), challenge.read_submission(submission)
-    with opened_log("Reading", files, "xing", None, encoding) as log:
-        report(challenge.score(picks, log.read(["challenge"], problems), problems), json)
+    with opened_log("Scoring", files, Reading(format="xing")) as log:
+        report(challenge.score(picks, log.read(Declared({}, {}, {}, [], ["challenge"]), problems), problems), json)

@@ -14,8 +14,8 @@ from ..schemas.config import DEFAULT_VOTERS, ScorerName, VoteName
 from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
 from .calls import call
-from .examples import ExampleFormat, Outcomes, Since, Source
-from .files import Encoding, Files, ListTemplate, opened_log
+from .examples import Outcomes, Since, Source
+from .files import AS_THEY_ARE, Files, HowToRead
 from .output import (
     DEFAULT_CONFIG,
     DEFAULT_URL,
@@ -60,9 +60,7 @@ def train(
     config: ConfigFile = DEFAULT_CONFIG,
     url: str = DEFAULT_URL,
     out: Path | None = None,
-    format: ExampleFormat = "events",
-    template: ListTemplate = None,
-    encoding: Encoding = None,
+    reading: HowToRead = AS_THEY_ARE,
     model: Annotated[tuple[Literal["als", ScorerName, VoteName], ...], Parameter(negative="")] = (),
     voter: Voters = DEFAULT_VOTERS,
     outcomes: Outcomes = False,
@@ -95,14 +93,16 @@ def train(
     seed
         For the first guess, and for the choice of validation data.
     """
-    source = Source(load_config(config), format, template, encoding, seed)
+    source = Source(load_config(config), reading, seed)
     check_output("--out", out, (*files, *earlier, config))
     tunes, to_model_file = fine_tune or bool(start_from), out and out.suffix.lower() == _MODEL_SUFFIX
-    only_scorers = outcomes or earlier or tunes or to_model_file or format == "outcomes"
+    only_scorers = outcomes or earlier or tunes or to_model_file or reading.format == "outcomes"
     names = [name for name in model if name != "als"] if model else source.config.scorer_names
     vectors = "als" in model if model else not only_scorers
     names = [] if out and vectors and not model else names
-    if (vectors and (outcomes or format == "outcomes" or to_model_file)) or (names and out and not to_model_file):
+    if (vectors and (outcomes or reading.format == "outcomes" or to_model_file)) or (
+        names and out and not to_model_file
+    ):
         raise InvalidInput(
             f"vectors come from events and go to a .jsonl file, and scorers go to a {_MODEL_SUFFIX} file"
         )
@@ -159,10 +159,9 @@ def _vectors(source: Source, files: tuple[Path, ...], factors: int, out: Path | 
     from ..offline import als
     from ..offline.importer import import_lines
 
-    assert source.format != "outcomes"
     interactions, problems = als.Interactions(source.config), Problems() if result.scorers else source.problems
-    with opened_log("Reading", files, source.format, source.list_template, source.encoding) as log:
-        interactions.read(log.read(source.config.templates, problems), problems, time.time())
+    with source.opened(files) as log:
+        interactions.read(log.read(source.config, problems), problems, time.time())
     vectors = interactions.vectors(factors, source.seed)
     events = als.vector_events(vectors, run=time.time())
     if out:

@@ -1,24 +1,33 @@
 """Calls a running service over HTTP, and tries again while it is away."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from types import TracebackType
 from typing import Self, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
+import yarl
 
-from ..schemas.answers import Audience, AudienceList, Done, Receipt, Scorers, Shelf, Shelves, Stats
-from ..schemas.requests import PageRequest, RankRequest, SendRequest
+from ..schemas.answers import (
+    Audience,
+    AudienceList,
+    Declared,
+    Done,
+    ImportMark,
+    Receipt,
+    Scorers,
+    Shelf,
+    Shelves,
+    Stats,
+)
+from ..schemas.requests import AudienceRequest, PageRequest, RankRequest, SendRequest
+from .errors import Refused, ServiceError, Unreachable
+from .retries import patiently
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE_S = 2.0
 _WHILE_IT_FLOWS = aiohttp.ClientTimeout(sock_connect=30, sock_read=3600)
-
-
-class ServiceError(Exception):
-    """The service refused a call, or stayed away."""
 
 
 class _Refusal(msgspec.Struct):
@@ -37,6 +46,9 @@ class HttpClient:
         return self
 
     async def __aexit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         await self._session.close()
 
     async def publish(self, events: Sequence[bytes], wait: bool = False, imported: bool = False) -> Receipt:
@@ -52,6 +64,20 @@ class HttpClient:
 
     async def stats(self) -> Stats:
         return await self._call("GET", "/v1/stats", Stats)
+
+    async def audience(self, request: AudienceRequest) -> Audience:
+        return await self._call("POST", "/v1/audience", Audience, msgspec.json.encode(request))
+
+    async def erase(self, user: str) -> None:
+        await self._call("DELETE", f"/v1/users/{quote(user, safe='').replace('.', '%2E')}", Done)
+
+    async def declared(self) -> Declared:
+        return await self._call("GET", "/v1/declared", Declared)
+
+    async def import_mark(self, name: str, events: int | None = None) -> int:
+        """Reads it or, with `events`, sets it."""
+        method, body = ("GET", None) if events is None else ("PUT", msgspec.json.encode(ImportMark(events)))
+        return (await self._call(method, f"/v1/imports/{name}", ImportMark, body)).events
 
     async def send(self, request: SendRequest) -> list[Audience]:
         """It is not repeated, since each call chooses further users."""
@@ -98,24 +124,21 @@ class HttpClient:
         body: bytes | None = None,
         content_type: str = "application/json",
     ) -> T:
-        clock, pause = asyncio.get_running_loop().time, 0.05
-        give_up = clock() + self._patience_s
-        while True:
+        async def attempt() -> T:
             try:
                 headers = {"Content-Type": content_type}
-                async with self._session.request(method, self._url + path, data=body, headers=headers) as response:
+                url = yarl.URL(self._url + path, encoded=True)  # or an id such as ".." would be a step in the path
+                async with self._session.request(method, url, data=body, headers=headers) as response:
                     answer = await response.read()
-                if response.status < 500:
-                    return _decode(answer, shape, response)
-                trouble = answer[:300].decode(errors="replace")
-            except aiohttp.InvalidURL:
-                raise ServiceError(f"{self._url} is not an address such as http://127.0.0.1:8080") from None
+            except (aiohttp.InvalidURL, ValueError):
+                raise Refused(f"{self._url} is not an address such as http://127.0.0.1:8080") from None
             except (aiohttp.ClientError, TimeoutError) as error:
-                trouble = str(error) or type(error).__name__
-            if clock() + pause > give_up:
-                raise ServiceError(f"no answer from {self._url}: {trouble}")
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+                raise Unreachable(f"no answer from {self._url}: {str(error) or type(error).__name__}") from None
+            if response.status >= 500:
+                raise Unreachable(f"no answer from {self._url}: {answer[:300].decode(errors='replace')}")
+            return _decode(answer, shape, response)
+
+        return await patiently(attempt, self._patience_s)
 
 
 def _decode(answer: bytes, shape: type[T], response: aiohttp.ClientResponse) -> T:
@@ -126,4 +149,4 @@ def _decode(answer: bytes, shape: type[T], response: aiohttp.ClientResponse) -> 
             reason = msgspec.json.decode(answer, type=_Refusal).error
         except msgspec.DecodeError:
             reason = f"{response.url} answered with status {response.status}, and not as Shelfwise would"
-    raise ServiceError(reason)
+    raise Refused(reason)

@@ -60,6 +60,7 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     consistent   whether its seed was the one with the highest propensity
     where, barred, offset  what a request with `after` needs: the JSON filters, packed keys, and the items before these
     pairs        packed `Pairs` of the learned slots, if the template names a scorer
+    pushed       whether it went out in an audience, and so is no sign that its user is active
     """
 
     id: str
@@ -86,3 +87,4 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     barred: bytes = b""
     offset: int = 0
     pairs: bytes = b""
+    pushed: bool = False

@@ -40,10 +40,12 @@ def served_since(packed: bytes, template: str, time: float) -> Keys:
 
 
 def latest_servings(packed: bytes, template: str) -> list[int]:
-    """When each item was last served, the latest first."""
+    """The times at which it served an item, the latest first."""
     served = np.frombuffer(packed, _SERVED)
-    served = np.sort(served[served["template"] == key_of(template)], order="time")
-    return sorted(dict(zip(served["item"].tolist(), served["time"].tolist(), strict=True)).values(), reverse=True)
+    servings = set(
+        served[served["template"] == key_of(template)].tolist()
+    )  # one on its way to the shard is there twice
+    return sorted((time for _, _, time, _ in servings), reverse=True)
 
 
 def merged_habits(ours: bytes, theirs: bytes) -> bytes:

@@ -131,7 +131,7 @@ def _ranking_any_list(config: Config) -> Config:
 
 def replay(log: Log, config: Config, score_last: float = 0.2, seed: int = 0) -> Report:
     run, problems = _Replay(config, seed), Problems()
-    for line in log.read(config.templates, problems):
+    for line in log.read(config, problems):
         if reason := run.step(line.raw):
             problems.add(line.place, reason)
     run.checkpoint(run.now + max(template.reward_window_s for template in config.templates.values()))

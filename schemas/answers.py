@@ -1,9 +1,11 @@
 """What the service says: over HTTP, and on the responses, outcomes and dead-letters topics."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
+
+from .values import FieldType
 
 
 class ShelfItem(msgspec.Struct, gc=False):
@@ -132,6 +134,22 @@ class Status(msgspec.Struct):
     status: Literal["alive", "ready", "degraded"]
 
 
+class Declared(msgspec.Struct):
+    """The names in a service's configuration."""
+
+    item_fields: dict[str, FieldType]
+    user_fields: dict[str, FieldType]
+    context_fields: dict[str, FieldType]
+    actions: list[str]
+    templates: list[str]
+
+
+class ImportMark(msgspec.Struct, forbid_unknown_fields=True):
+    """How many events of an import have been learned."""
+
+    events: Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+
+
 class Done(msgspec.Struct):
     done: bool
 
@@ -141,6 +159,7 @@ class SlotOutcome(msgspec.Struct, gc=False):
     seen: bool
     reward: float
     actions: list[str]
+    pinned: bool | UnsetType = UNSET
 
 
 class Outcome(msgspec.Struct, gc=False):

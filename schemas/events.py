@@ -63,11 +63,14 @@ class Impression(BaseEvent, tag="impression"):
 
 
 class Interaction(BaseEvent, tag="interaction"):
+    """`reward` replaces that of its action."""
+
     action: str
     item: Id
     user: Id | None = None
     decision: Id | None = None
     count: Annotated[int, Meta(ge=1, le=limits.COUNT)] = 1
+    reward: Annotated[float, Meta(ge=-limits.REWARD, le=limits.REWARD)] | None = None
 
 
 Event = Item | Value | User | Alias | Impression | Interaction

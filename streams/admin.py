@@ -11,7 +11,7 @@ from ..models.decision import route_of
 from ..schemas.errors import InvalidInput
 from .backup import MAGIC, Keyed, Part, by_shard, frame, grouped, unpack
 from .checkpoint import OUTBOX, IncompatibleStore, StoreError
-from .entries import Entry, Erase, Fact, Restored
+from .entries import Entry, Erase, Fact, Marked, Restored
 from .model_parts import HOME_SHARD, in_parts
 from .outbox import Address, has_applied
 from .store import OutputLog
@@ -83,6 +83,15 @@ async def publish_model(worker: Worker, packed: bytes) -> None:
     await _commit(worker, {HOME_SHARD: [*in_parts(packed)]})
     if worker.model.scoring.status().version != version:
         raise InvalidInput("another model was published at the same time, and is the one being served")
+
+
+async def mark_import(worker: Worker, name: str, events: int) -> None:
+    await _commit(worker, {HOME_SHARD: [Marked(name, events)]})
+
+
+def import_mark(worker: Worker, name: str) -> int:
+    worker.require_tables()
+    return max(progress.imports.get(name, 0) for progress in worker.tables.progress)
 
 
 async def _commit(worker: Worker, facts: dict[int, list[Fact]]) -> None:

@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections import defaultdict
-from itertools import islice
+from itertools import compress, islice
 
 import msgspec
 import numpy as np
@@ -158,7 +158,7 @@ class Audiences:
             return _decode_result(answer) if answer else Result()
 
         results = await asyncio.gather(*(ask(owner, own) for owner, own in by_owner.items()))
-        return [result for result in results if result.shards]
+        return [result for result in results if result.shards or result.decisions]
 
     async def _record(self, facts: list[Sent]) -> None:
         entries: dict[int, Entry] = {}
@@ -202,6 +202,12 @@ class Audiences:
         audiences = await self._share_out(terms, size)
         if audiences[0].missing_shards and oldest < push.gather_s + _PATIENCE_S:
             return False
+        # An item that lost the users' vote to others of the batch stands again without them.
+        fullest = max(len(one.users) for one in audiences)
+        goes = [len(one.users) >= (size if fullest == size else min(1, fullest)) for one in audiences]
+        terms.items, audiences = list(compress(terms.items, goes)), list(compress(audiences, goes))
         await self._decide(terms, audiences)
+        if fullest and not any(one.users for one in audiences) and audiences[0].missing_shards:
+            raise Unavailable("their decisions could not be logged")
         await self._record([Sent(template, one.item, msgspec.json.encode(one)) for one in audiences])
         return True

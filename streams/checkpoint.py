@@ -10,6 +10,7 @@ import msgspec
 from ..schemas.answers import Evictions, Ledger, TemplateTotals
 
 FORMAT = 1
+_MARKED_IMPORTS = 64
 
 # Read by the shard's owner alone.
 HISTORY, PROFILE, HABITS, SERVED, DECISION, SLOTS, WAITING, IDS = "h", "u", "b", "o", "d", "s", "w", "k"
@@ -42,6 +43,7 @@ class Progress(msgspec.Struct):
     seeds    for each template, how many seeds were chosen, and how many of them had the highest propensity
     sent     for each other shard, how many letters it was sent
     restored for each backup, the last part applied
+    imports  for the latest long imports, how many of their events have been learned
     """
 
     partitions: int
@@ -56,6 +58,12 @@ class Progress(msgspec.Struct):
     seeds: dict[str, tuple[int, int]] = {}
     sent: dict[int, int] = {}
     restored: dict[str, int] = {}
+    imports: dict[str, int] = {}
+
+    def mark(self, name: str, events: int) -> None:
+        self.imports[name] = max(events, self.imports.pop(name, 0))
+        if len(self.imports) > _MARKED_IMPORTS:
+            del self.imports[next(iter(self.imports))]
 
     def add(self, other: "Progress") -> None:
         """Takes in the other's totals."""
@@ -66,6 +74,8 @@ class Progress(msgspec.Struct):
         for name, (choices, consistent) in other.seeds.items():
             known = self.seeds.get(name, (0, 0))
             self.seeds[name] = (known[0] + choices, known[1] + consistent)
+        for name, events in other.imports.items():
+            self.mark(name, events)
 
 
 class _Versioned(msgspec.Struct):

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -14,6 +15,7 @@ from .intake import OWNER_END
 from .slots import OpenDecision, Slots
 
 _OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 1600, 90, 900  # Python's objects, as measured with short ids
+_IMPORTED_SHARE = 1 / 8
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_decision = msgspec.msgpack.Decoder(Decision).decode
@@ -24,15 +26,24 @@ def decode_open(decision: bytes, slots: bytes) -> tuple[Decision, Slots]:
     return _decode_decision(decision), _decode_slots(slots)
 
 
+@dataclass
+class _Pool:
+    deadlines: list[tuple[float, float, str]] = field(default_factory=list)
+    size_bytes: int = 0
+
+
 class OpenDecisions:
-    """A decision's features are stored once, and its small slot state whenever that changes."""
+    """A decision's features are stored once, and its small slot state whenever that changes.
+
+    Imported ones have a budget of their own, so that a year of lists closes no live one early.
+    """
 
     def __init__(self, stored: Records) -> None:
         self.by_id: dict[str, OpenDecision] = {}
         self.changed: set[str] = set()
         self._by_user = ByUser()
-        self._deadlines: list[tuple[float, str]] = []
-        self._size_bytes = 0
+        self._live, self._imported = _Pool(), _Pool()
+        self._imported_through = 0.0
         self._unstored: set[str] = set()
         self._closed: list[str] = []
         self._outcomes: list[tuple[str, bytes]] = []
@@ -48,21 +59,31 @@ class OpenDecisions:
         size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
         size += len(decision.barred) + len(decision.where) + len(decision.pairs) + _CHOICE_BYTES * len(decision.choices)
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
-        heapq.heappush(self._deadlines, (slots.deadline, decision.id))
+        pool = self._pool(slots)
+        heapq.heappush(pool.deadlines, (slots.deadline, slots.last, decision.id))
+        if slots.imported:
+            self._imported_through = max(self._imported_through, decision.time)
         self._by_user.add(decision.user, decision.id)
-        self._size_bytes += size
+        pool.size_bytes += size
         self._unstored.add(decision.id)
         self.changed.add(decision.id)
         return opened
 
-    def close(self, clock: float, budget_bytes: float) -> Iterator[str]:
-        """Closes those that end soonest, while they are overdue or over budget."""
-        while self._deadlines and (self._deadlines[0][0] <= clock or self._size_bytes > budget_bytes):
-            name = heapq.heappop(self._deadlines)[1]
-            if name in self.by_id:  # unless it was erased
-                outcome = _outcome(self._drop(name))
-                self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
-                yield name
+    def close(self, clock: float, budget_bytes: float) -> Iterator[tuple[str, bool]]:
+        """Closes those that end soonest, while they are overdue or over budget.
+
+        With each id comes whether its window is cut short, which an import judges by its own clock.
+        """
+        for pool, budget in ((self._live, budget_bytes), (self._imported, _IMPORTED_SHARE * budget_bytes)):
+            while pool.deadlines and (pool.deadlines[0][0] <= clock or pool.size_bytes > budget):
+                deadline, last, name = heapq.heappop(pool.deadlines)
+                if name in self.by_id:  # unless it was erased
+                    outcome = _outcome(self._drop(name))
+                    self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
+                    yield name, deadline > clock and (pool is self._live or last >= self._imported_through)
+
+    def _pool(self, slots: Slots) -> _Pool:
+        return self._imported if slots.imported else self._live
 
     def erase(self, user: str, until: float) -> list[str]:
         """Drops the decisions served to the user up to then, with no outcome."""
@@ -72,7 +93,7 @@ class OpenDecisions:
     def _drop(self, name: str) -> OpenDecision:
         opened = self.by_id.pop(name)
         self._by_user.remove(opened.decision.user, name)
-        self._size_bytes -= opened.size_bytes
+        self._pool(opened.slots).size_bytes -= opened.size_bytes
         self.changed.discard(name)
         self._unstored.discard(name)
         self._closed.append(name)
@@ -93,6 +114,8 @@ def _outcome(opened: OpenDecision) -> Outcome:
     items = [SlotOutcome(item, flags != 0, reward, []) for item, flags, reward in states]
     for slot, action in sorted(slots.actions):
         items[slot].actions.append(action)
+    for slot in decision.pins:
+        items[slot].pinned = True
     name = decision.id.removeprefix(f"{decision.user or ''}{OWNER_END}")
     choice = decision.seed, decision.propensity, decision.page, decision.page_position
     return Outcome(

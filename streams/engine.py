@@ -21,15 +21,15 @@ from .tables import Tables
 class Engine:
     """User history changes with each event. Posteriors, counts and the catalogue change at `checkpoint`."""
 
-    def __init__(self, config: Config, seed: int = 0) -> None:
+    def __init__(self, config: Config, seed: int | None = 0) -> None:
         self.model = Model(config)
         self.tables = Tables(self.model, partitions=1)
         self.shard = Shard(self.model, 1, {}, [])
         self._reader = EventReader(config, partitions=1)
         self._ranker = Ranker(self.model, np.random.default_rng(seed))
 
-    def publish(self, events: Iterable[RawEvent], now: float) -> list[Rejection]:
-        intake = Intake(self._reader, now)
+    def publish(self, events: Iterable[RawEvent], now: float, source: str = "http") -> list[Rejection]:
+        intake = Intake(self._reader, now, source)
         for event in events:
             intake.add(event, now)
         for entry in intake.entries.values():

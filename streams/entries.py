@@ -112,6 +112,13 @@ class Sent(msgspec.Struct, array_like=True, tag=12, gc=False):
     asked: bool = False
 
 
+class Marked(msgspec.Struct, array_like=True, tag=13, gc=False):
+    """An import of this name has come so far."""
+
+    name: str
+    events: int
+
+
 class Rejected(msgspec.Struct, array_like=True, tag=5, gc=False):
     reason: str
     raw: bytes
@@ -124,7 +131,7 @@ class Tick(msgspec.Struct, array_like=True, tag=6, gc=False):
 
 
 Event = Seen | Listed | Acted | Update | Aliased | Rejected
-Fact = Event | Decision | Tick | Erase | Moved | Restored | Trained | Sent
+Fact = Event | Decision | Tick | Erase | Moved | Restored | Trained | Sent | Marked
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):

@@ -84,6 +84,9 @@ class EventReader:
         if known is None:
             raise InvalidInput(f"{unknown('action', event.action, self._config.actions)} (see [actions])")
         action, weight, effect = known
+        reward = effect.reward if event.reward is None else event.reward
+        if event.reward is not None:
+            weight = action_weight(reward, self._config.smallest_reward)
         user = None if event.user is None else parse_id(event.user, "user")
         item = parse_id(event.item, "item")
         if event.decision is not None:
@@ -93,9 +96,7 @@ class EventReader:
         else:
             raise InvalidInput("an interaction needs a `user`, a `decision`, or both")
         identity = own_id and f"a{user or decision}{OWNER_END}{own_id}"
-        acted = Acted(
-            route, identity, time, decision, user, item, action, effect.reward, weight * event.count, effect.hide
-        )
+        acted = Acted(route, identity, time, decision, user, item, action, reward, weight * event.count, effect.hide)
         acted.follow = effect.follow
         if user is None or decision is None or (home := route_of(user)) == route:
             return ((route, acted),)

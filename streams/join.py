@@ -84,28 +84,28 @@ class Join:
                 choices, consistent = self._seeds.get(decision.template, (0, 0))
                 self._seeds[decision.template] = (choices + 1, consistent + decision.consistent)
 
-    def listed(self, event: Listed, at: float) -> None:
+    def listed(self, event: Listed, at: float, imported: bool) -> None:
         opened = self._open.by_id.get(event.decision)
         if opened is None:
             if self._closed.holds(event.decision, event.route):
                 self._ledger.late += 1
                 return
             early = self._waiting.take(event.decision)
-            opened = self._start(self._describe(event, early), at)
+            opened = self._start(self._describe(event, early), at, imported)
             self._impression(opened, event)
             self._catch_up(opened, early)
         elif opened.decision.items == event.ranked:
             self._impression(opened, event)
         else:
-            raise InvalidInput(f"this `decision` id already names another list: {shown(opened.decision.items)}")
+            raise another_list(opened.decision.items)
 
-    def seen(self, event: Seen, at: float) -> None:
+    def seen(self, event: Seen, at: float, imported: bool) -> None:
         if opened := self._open.by_id.get(event.decision):
             self._impression(opened, event)
         else:
-            self._unmatched(event.decision, event, at)
+            self._unmatched(event.decision, event, at, imported)
 
-    def acted(self, event: Acted, item: int, at: float) -> None:
+    def acted(self, event: Acted, item: int, at: float, imported: bool) -> None:
         """The user's history takes every interaction at once, whatever becomes of its decision."""
         if event.decision is None:
             self._users.acted(event.user, event, item)
@@ -115,12 +115,14 @@ class Join:
         elif opened := self._open.by_id.get(event.decision):
             if self._interaction(opened, event, item):
                 self._users.acted(event.user or opened.decision.user, event, item)
-        elif self._unmatched(event.decision, event, at):
+        elif self._unmatched(event.decision, event, at, imported):
             self._users.acted(event.user, event, item)
 
     def expire(self, clock: float) -> bool:
         """Closes the windows that ended by `clock`. Returns whether there were any."""
-        return any(self._give_up(clock, float("inf"), float("inf")))
+        before = len(self._open.by_id), len(self._waiting)
+        self._give_up(clock, float("inf"), float("inf"))
+        return before != (len(self._open.by_id), len(self._waiting))
 
     def keep_to_budget(self) -> None:
         decisions, waiting = self._give_up(0, self._open_budget, self._waiting_budget)
@@ -132,18 +134,17 @@ class Join:
         checkpoint.private |= self._waiting.take_changes()
 
     def _give_up(self, clock: float, open_bytes: float, waiting_bytes: float) -> tuple[int, int]:
-        closed = list(self._open.close(clock, open_bytes))
-        self._closed.add(closed, list(map(route_of_decision, closed)))
+        closed = dict(self._open.close(clock, open_bytes))
+        self._closed.add(list(closed), list(map(route_of_decision, closed)))
         orphans = sum(map(len, self._waiting.expire(clock, waiting_bytes)))
         self._ledger.waiting -= orphans
         self._ledger.orphan += orphans
-        return len(closed), orphans
+        return sum(closed.values()), orphans
 
     def _describe(self, event: Listed, early: list[Feedback]) -> Decision:
         """Features as they stood when the list was shown, and before any of its own clicks."""
-        until = min([event.time, *(own.time - 1 for own in early if isinstance(own, Acted))])
         model = self._model
-        visit = model.visit(self._users.state(event.user), event.context, event.time, until)
+        visit = model.visit(self._users.state(event.user), event.context, event.time, known_until(event, early))
         keys = keys_of(event.ranked)
         # In a rolling restart, the worker that took it in may know a template that this one does not.
         known = event.template if event.template in self._windows else next(iter(self._windows))
@@ -152,11 +153,11 @@ class Join:
         decision.template = event.template
         return decision
 
-    def _start(self, decision: Decision, at: float) -> OpenDecision:
+    def _start(self, decision: Decision, at: float, imported: bool = False) -> OpenDecision:
         window, count = self._windows.get(decision.template, self._longest_window_s), len(decision.items)
         self._users.served(decision, self._away_s.get(decision.template))
         bucket = self._evidence.bucket(decision.time, at)
-        slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [])
+        slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [], imported)
         return self._open.open(decision, slots)
 
     def _catch_up(self, opened: OpenDecision, early: list[Feedback]) -> None:
@@ -167,7 +168,7 @@ class Join:
             elif self._interaction(opened, event, item := key_of(event.item)) and event.user is None:
                 self._users.acted(opened.decision.user, event, item)
 
-    def _unmatched(self, decision: str, event: Feedback, at: float) -> bool:
+    def _unmatched(self, decision: str, event: Feedback, at: float, imported: bool) -> bool:
         """Returns whether the event is news."""
         if event.identity is None and self._waiting.repeats(decision, event):
             self._ledger.duplicate += 1
@@ -175,7 +176,8 @@ class Join:
         if self._closed.holds(decision, event.route):
             self._ledger.late += 1
             return not self._closed.holds(_ERASED + decision, event.route)
-        if self._waiting.add(decision, event, at + self._longest_window_s):
+        has_room = not imported or self._waiting.size_bytes < self._waiting_budget / 2  # the rest is for live clicks
+        if has_room and self._waiting.add(decision, event, at + self._longest_window_s):
             self._ledger.waiting += 1
         else:
             self._ledger.orphan += 1
@@ -229,6 +231,14 @@ class Join:
         self._open.changed.add(decision.id)
         self._ledger.applied += 1
         return True
+
+
+def known_until(event: Listed, early: list[Feedback]) -> float:
+    return min([event.time, *(own.time - 1 for own in early if isinstance(own, Acted))])
+
+
+def another_list(items: list[str]) -> InvalidInput:
+    return InvalidInput(f"this `decision` id already names another list: {shown(items)}")
 
 
 def _newly_seen(keys: bytes, before: bytes, after: bytes) -> bytes:

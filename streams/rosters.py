@@ -79,7 +79,7 @@ class Rosters:
         shards, result = worker.learner.shards(), Result(model=self._model.scoring.status().version)
         result.shards = [number for number in task.shards if number in shards]
         if task.picks is not None:
-            result.decisions = await self._log(search, task.picks)
+            await self._log(search, task.picks, result)
             return result
         for number in result.shards:
             async with (kept := self._kept_for(shards[number])).lock:
@@ -89,7 +89,7 @@ class Rosters:
         result.shards = [number for number in result.shards if worker.learner.shard(number) is shards[number]]
         return result
 
-    async def _log(self, search: Search, picks: dict[str, list[int]]) -> list[tuple[str, str, str]]:
+    async def _log(self, search: Search, picks: dict[str, list[int]], result: Result) -> None:
         writes = []
 
         def logging() -> Slices[None]:
@@ -100,7 +100,11 @@ class Rosters:
                 yield
 
         await self._worker.in_slices(logging())
-        return [one for made, write in writes if await write is not None for one in made]
+        for made, write in writes:
+            if await write is not None:
+                result.decisions += made
+            elif (shard := route_of(made[0][0]) % self._worker.store.partitions) in result.shards:
+                result.shards.remove(shard)
 
     def _state(self, user: str) -> UserState | None:
         shard = self._worker.learner.shard(route_of(user) % self._worker.store.partitions)

@@ -43,6 +43,7 @@ from .entries import (
     Entry,
     Fact,
     Listed,
+    Marked,
     Rejected,
     Restored,
     Seen,
@@ -54,7 +55,7 @@ from .entries import (
 from .evidence import Evidence
 from .identities import Identities
 from .join import Join
-from .model_parts import store_part
+from .model_parts import store_part, whole_model
 from .outbox import Letter, Outbox, decode_letter
 from .rejects import Rejects
 from .remembered import Remembered
@@ -63,6 +64,8 @@ from .tombstones import Tombstones
 from .unsent import Unsent
 from .users import USER_TABLES, Users
 from .waiting import decode_early, sender_of
+
+_LONG_AGO = 1.0  # 0 is for an item that was never described
 
 
 class Shard:
@@ -108,7 +111,7 @@ class Shard:
                     if isinstance(fact, Listed) and not join.open_decision(fact.decision):
                         join.bar([fact.decision])
                 elif type(fact) is Acted:
-                    join.acted(fact, item, at)
+                    join.acted(fact, item, at, entry.source == IMPORT)
                 else:
                     self._accept(fact, entry)
             elif isinstance(fact, Decision):
@@ -126,6 +129,8 @@ class Shard:
                 self._restore(fact)
             elif isinstance(fact, Trained):
                 self._next.shared |= store_part(self._model_parts, fact)
+            elif isinstance(fact, Marked):
+                self.progress.mark(fact.name, fact.events)
             elif isinstance(fact, Sent):
                 self.unsent.sent(fact)
             else:
@@ -187,9 +192,9 @@ class Shard:
     def _accept(self, event: Accepted, entry: Entry) -> None:
         try:
             if isinstance(event, Listed):
-                self._join.listed(event, entry.at)
+                self._join.listed(event, entry.at, entry.source == IMPORT)
             elif isinstance(event, Seen):
-                self._join.seen(event, entry.at)
+                self._join.seen(event, entry.at, entry.source == IMPORT)
             elif isinstance(event, Update):
                 self._update(event, entry)
             elif isinstance(event, Aliased):
@@ -202,7 +207,7 @@ class Shard:
         before = (self.users.tables if event.key == PROFILE else self._records)[event.key].get(event.name)
         if event.if_known and before is None:
             raise InvalidInput(f"the catalogue has no item {shown(event.name)}, and the event says `if_known`")
-        record = decode_record(before) if before else Record(event.name, event.time)
+        record = decode_record(before) if before else Record(event.name, _time_of(event, entry) or _LONG_AGO)
         attributes, fields = msgspec.json.decode(event.changes)
         is_news = event.key == ITEM and entry.source != IMPORT and (not before or record.attribute("hidden"))
         record.update(attributes, fields, event.time)
@@ -244,7 +249,8 @@ class Shard:
                 if any(self._tombstones.blocks(sender_of(event), event.time) for event in early.events):
                     self._join.bar([name])
             elif table == SCORERS:
-                self._next.shared |= store_part(self._model_parts, Trained(name, value))
+                if not any(whole_model(self._model_parts, own) for own in self._model_parts):  # or a newer one goes
+                    self._next.shared |= store_part(self._model_parts, Trained(name, value))
             elif table == IDS:
                 self._remembered.add_hashes(np.frombuffer(value, np.uint64))
             elif table == TOMBSTONE:
@@ -268,7 +274,7 @@ def _user_of(event: Accepted) -> str | None:
 
 
 def _time_of(event: Accepted, entry: Entry) -> float:
-    """For tombstones. An imported event that states no time may be of any age."""
+    """An imported event that states no time may be of any age."""
     return 0.0 if entry.source == IMPORT and event.time == entry.at else event.time
 
 

@@ -24,6 +24,7 @@ class Slots(msgspec.Struct, array_like=True, gc=False):
     flags     a byte for each slot
     rewards   a float64 for each slot
     actions   (slot, action) pairs
+    imported  whether it came from a file
     """
 
     deadline: float
@@ -32,6 +33,7 @@ class Slots(msgspec.Struct, array_like=True, gc=False):
     flags: bytes
     rewards: bytes
     actions: list[tuple[int, str]]
+    imported: bool = False
 
 
 class OpenDecision(msgspec.Struct, gc=False):

@@ -59,7 +59,11 @@ class Users:
     def served(self, decision: Decision, away_s: float | None) -> None:
         if not (user := decision.user):
             return
-        if away_s:
+        if decision.pushed:
+            if away_s and user in self._histories:
+                self._served[user] = habits.with_served(self._served.get(user, b""), decision, away_s)
+                self._changed[SERVED].add(user)
+        elif away_s:
             self.put(SERVED, user, habits.with_served(self._served.get(user, b""), decision, away_s))
         elif (known := self._histories.get(user)) and (
             decision.time - history.last_active(known) > self._idle_s / _STAMPS_PER_LIFETIME
@@ -112,8 +116,8 @@ class Users:
                 self._next_expiry = min(self._next_expiry, now + self._idle_s)
         if self.any_idle(now):
             self._expire(now)
-        if self.watcher and self.active:
-            self.watcher(list(self.active))
+        if self.watcher:
+            self.watcher([*self.active, *self._changed[SERVED]])
         for table, users in self._changed.items():
             changes, records = checkpoint.shared if table == HIDES else checkpoint.private, self.tables[table]
             changes.update({table + user: records.get(user) for user in users})

@@ -31,7 +31,7 @@ class Waiting:
         self._early = OrderedDict(sorted(early, key=lambda pair: pair[1].deadline))
         self._changed: set[str] = set()
         self._stored = set(stored)
-        self._size_bytes = sum(one.size_bytes for one in self._early.values())
+        self.size_bytes = sum(one.size_bytes for one in self._early.values())
         self.by_user = ByUser()
         for decision, one in self._early.items():
             for event in one.events:
@@ -55,7 +55,7 @@ class Waiting:
         early.events.append(msgspec.structs.replace(event, identity=event.identity and "id"))  # it may name a user
         self.by_user.add(sender_of(event), decision)
         early.size_bytes += size
-        self._size_bytes += size
+        self.size_bytes += size
         self._changed.add(decision)
         return True
 
@@ -63,7 +63,7 @@ class Waiting:
         early = self._early.pop(decision, None)
         if early is None:
             return []
-        self._size_bytes -= early.size_bytes
+        self.size_bytes -= early.size_bytes
         for event in early.events:
             self.by_user.remove(sender_of(event), decision)
         self._changed.add(decision)
@@ -73,7 +73,7 @@ class Waiting:
         """Gives up on the oldest, while they are overdue or over budget."""
         while self._early:
             decision, early = next(iter(self._early.items()))
-            if early.deadline > clock and self._size_bytes <= budget_bytes:
+            if early.deadline > clock and self.size_bytes <= budget_bytes:
                 return
             yield self.take(decision)
 

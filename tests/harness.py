@@ -13,6 +13,9 @@ import uuid
 from pathlib import Path
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from shelfwise.offline.formats.options import Reading
+from shelfwise.offline.formats.reader import Log, Problems
+from shelfwise.schemas.config_file import parse_config
 from shelfwise.streams.kafka.local_broker import free_port
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -27,6 +30,11 @@ def eventually(check, seconds=30.0, pause=0.02):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(pause)
     return result
+
+
+def read_events(files, config, problems=None, order="as written", **reading):
+    """As `import` would read them."""
+    return list(Log(list(files), Reading(**reading)).read(parse_config(config), problems or Problems(), order))
 
 
 def run_command(*arguments, check=True, **options):

@@ -5,9 +5,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from harness import ROOT
+from harness import ROOT, read_events
 from shelfwise.offline.formats.lines import Line
-from shelfwise.offline.formats.reader import Log, Problems
+from shelfwise.offline.formats.reader import Problems
 from shelfwise.offline.simulator.jobs import Jobs
 from shelfwise.offline.training.fitting import fit
 from shelfwise.offline.training.logs import from_log
@@ -70,7 +70,7 @@ def generated():
     """The events of a generated board."""
     with tempfile.TemporaryDirectory() as folder:
         files = Jobs(1, users=250, items=300, end=NOW).write(Path(folder))
-        return list(Log(files, "xing").read(["jobs_for_you"], Problems()))
+        return read_events(files, XING, format="xing", template="jobs_for_you")
 
 
 @cache

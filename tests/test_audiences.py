@@ -3,6 +3,7 @@
 import json
 import random
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from jobs import BOARD, TRADES, job, postings, seekers
 from shelfwise.models.audience.roster import Roster
 from shelfwise.models.decision import route_of
 from shelfwise.models.keys import keys_of
-from shop import Shop, action, impression, user
+from shop import Shop, action, impression, item, user
 
 ALERTS = """
 [templates.alert]
@@ -110,6 +111,36 @@ def test_users_vote_too_and_items_that_want_the_same_users_are_all_filled(embedd
     assert [trades(one) for one in audiences] == [{"nurse": 250}] * 8
     assert len({name for one in audiences for name in members(one)}) == 2000
     assert trades(find(worker, "nurse9", template="alert"))["nurse"] == 0, "all are at their cap"
+
+
+def test_many_like_items_at_once_all_get_an_audience_whoever_has_just_opted_out_or_acted(embedded):
+    config = BOARD.replace("apply = 5", "skip = -1") + ALERTS.replace("top = 1,", "top = 2,").replace(
+        "[templates.local]", ""
+    )
+    worker = embedded.worker(config.partition("where =")[0] + 'when = { user.plan = "on" }').ready()
+    imported(worker, [*postings(), *seekers(800, plan="on")])
+    worker.publish([action("skip", "nurse0", user=f"nurse-{number}") for number in range(790)])
+    audience = find(worker, "nurse0", size=50)
+    assert (len(members(audience)), trades(audience)["nurse"]) == (50, 10)
+    worker.publish([user(members(find(worker, "chef0"))[0], plan="off")], wait=False)
+    time.sleep(0.05)
+    assert trades(find(worker, "chef0")) == {"chef": 5}
+
+    worker.publish([job(f"new{number}", "Welder", level=number) for number in range(12)])
+    eventually(lambda: len(worker.lines("/v1/audiences")) == 12)
+    assert [trades(one) for one in worker.lines("/v1/audiences")] == [{"welder": 5}] * 12
+
+
+def test_profiles_are_shortlisted_by_their_vectors_and_being_pushed_to_keeps_nobody_active(embedded):
+    fields = '[item_fields]\nabout = "vector"\n[user_fields]\nabout = "vector"\n[retention]\nidle_users = "4s"\n'
+    worker = embedded.worker(fields + '[templates.alert]\naudience = { per_user = 99 }\nrepeat_after = "1s"').ready()
+    vectors = np.random.default_rng(0).normal(size=(5000, 8))
+    worker.publish(
+        [item("a", about=[1] + [0] * 7), *(user(str(at), about=one.tolist()) for at, one in enumerate(vectors))]
+    )
+    best = np.argsort(-vectors[:, 0] / np.linalg.norm(vectors, axis=1))[:10]
+    assert members(find(worker, "a", size=10)) == list(map(str, best))
+    eventually(lambda: not members(send(worker, "a", size=5)[0]), pause=0.3)
 
 
 def test_a_new_item_gets_one_audience_through_a_crash_and_an_imported_one_gets_none(service):

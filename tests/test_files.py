@@ -6,6 +6,7 @@ import random
 
 import pytest
 from harness import ROOT, run_command
+from shelfwise.offline.formats.options import Reading
 from shelfwise.offline.formats.reader import Log
 from shelfwise.offline.replay import replay
 from shelfwise.schemas.config_file import parse_config
@@ -99,5 +100,10 @@ def test_metarank_lists_need_a_template_when_there_are_several(tmp_path):
     click = {"event": "interaction", "id": "c", "type": "play", "ranking": "r", "session": "s", "item": "1"}
     (tmp_path / "log.jsonl").write_text(lines([ranking, click]))
     with pytest.raises(InvalidInput, match="--template: search, home"):
-        replay(Log([tmp_path / "log.jsonl"], "metarank"), parse_config(CONFIG))
-    assert replay(Log([tmp_path / "log.jsonl"], "metarank", "home"), parse_config(CONFIG)).ndcg_at_10 == 1
+        replay(Log([tmp_path / "log.jsonl"], Reading(format="metarank")), parse_config(CONFIG))
+    assert (
+        replay(
+            Log([tmp_path / "log.jsonl"], Reading(format="metarank", template="home")), parse_config(CONFIG)
+        ).ndcg_at_10
+        == 1
+    )

@@ -9,9 +9,8 @@ from statistics import mode
 
 import pytest
 from aiokafka import AIOKafkaProducer
-from harness import ROOT, eventually, run_command
+from harness import ROOT, eventually, read_events, run_command
 from kafka.admin import KafkaAdminClient
-from shelfwise.offline.formats.reader import Log, Problems
 from shop import CONFIG, action, balanced, ids, item, listed, records
 
 TOPICS = {"item": "items", "user": "users", "impression": "impressions", "interaction": "interactions"}
@@ -39,7 +38,7 @@ def test_ranklens_through_kafka_ends_like_embedded_mode_and_a_request_is_answere
     log, config = public_data("ranklens/events.jsonl.gz"), (ROOT / "examples/ranklens/shelfwise.toml").read_text()
     alone, worker = embedded.worker(config).ready(), on_kafka.worker(config).ready()
     run_command("import", log, "--format", "metarank", "--url", alone.url)
-    produce(on_kafka, [line.raw for line in Log([log], "metarank").read(["films"], Problems())])
+    produce(on_kafka, [line.raw for line in read_events([log], config, format="metarank")])
 
     stats = stats_once_received(worker, 43_045)
     assert stats == alone.stats()

@@ -113,6 +113,21 @@ def test_random_clicks_correlate_with_no_feature_and_a_taste_with_its_own():
     assert min(found["word2vec(user words)"], found["similarity(title)"]) > 0.15
 
 
+def test_random_plays_with_no_lists_correlate_with_no_feature():
+    rng = random.Random(0)
+    plays = [action("click", rng.randrange(1000), user=rng.randrange(50), time=NOW + 60 * at) for at in range(2000)]
+    assert max(map(abs, pearsons(plays).values())) < 0.05
+
+
+def test_a_click_that_is_stamped_before_its_list_is_its_label_and_not_its_history():
+    events = log(100, own_trade)
+    skewed = [event | {"time": event["time"] - 20} if "action" in event else event for event in events]
+    ours, theirs = from_events(events), from_events(sorted(skewed, key=lambda event: event.get("time", 0)))
+    acted = [column.name == "acted_before" for column in Shop(BOARD, []).model.scoring.describer.columns]
+    assert ours.actions.tolist() == theirs.actions.tolist()
+    np.testing.assert_array_equal(ours.pairs.numbers[:, acted], theirs.pairs.numbers[:, acted])
+
+
 def test_what_comes_later_changes_no_earlier_features():
     events = log(300, own_trade)
     later = [
@@ -156,11 +171,13 @@ def test_a_file_gives_the_features_and_labels_that_the_service_logged():
 
 def test_an_outcome_keeps_the_features_of_its_decision_and_only_seen_items_teach():
     shop = Shop(BOARD, [*FOUR, user("ann", wants="nurse")])
-    shelf = shop.rank("jobs")
+    shelf = shop.rank("jobs", pins=[{"item": "d", "position": 4}])
     first = shelf["items"][0]["item"]
     before = described(shop, [first])
     shop.publish(
-        impression(shelf["decision"], seen=[first]), action("apply", first, shelf["decision"]), user("ann", wants="x")
+        impression(shelf["decision"], seen=[first, "d"]),
+        action("apply", first, shelf["decision"]),
+        user("ann", wants="x"),
     )
     shop.checkpoint(DAY)
     examples = from_outcomes(as_lines([*shop.outcomes, {"decision": 1}]), CONFIG, problems := Problems())
@@ -180,6 +197,6 @@ def test_the_test_items_of_a_cold_split_have_no_earlier_interaction(lists):
     fading = [column.fades for column in Shop(BOARD, []).model.scoring.describer.columns]
     assert set(training.items).isdisjoint(testing.items)
     assert training.times.max() <= testing.times.min()
-    assert training.pairs.numbers[:, fading].any()
+    assert training.pairs.numbers[:, fading].any() == lists
     assert not testing.pairs.numbers[:, fading].any()
     assert 0.1 < (testing.rewards(CONFIG) > 0).mean() < 0.35

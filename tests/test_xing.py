@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from harness import run_command
-from shelfwise.offline.formats.reader import Log, Problems
+from harness import read_events, run_command
+from shelfwise.offline.formats.reader import Problems
 from shelfwise.schemas.errors import InvalidInput
 
 TABLES = {
@@ -29,7 +29,7 @@ def saved(folder, change=lambda rows: rows):
 
 
 def events(files, problems=None):
-    return [json.loads(line.raw) for line in Log(files, "xing").read(["jobs"], problems or Problems())]
+    return [json.loads(line.raw) for line in read_events(files, "[templates.jobs]", problems, format="xing")]
 
 
 def test_tables_in_any_order_become_events_in_time_order(tmp_path):

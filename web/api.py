@@ -11,13 +11,16 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from ..models.bandits.position import ITEMISED, MEASURED_SLOTS, WHOLE_SHELF
+from ..models import learned
+from ..models.model import Model
 from ..schemas import limits
 from ..schemas.answers import (
     Audience,
     AudienceList,
     DeadLetters,
+    Declared,
     Done,
+    ImportMark,
     Learned,
     Outcome,
     Receipt,
@@ -26,11 +29,11 @@ from ..schemas.answers import (
     Shelves,
     Stats,
     Status,
-    Weight,
 )
 from ..schemas.errors import DECODE_ERRORS, InvalidInput, shown, unknown
 from ..schemas.events import Event, split_json, split_lines
 from ..schemas.requests import AudienceRequest, PageRequest, RankRequest, SendRequest, decode_request
+from ..schemas.topics import TOPICS, topic_schema
 from ..schemas.values import parse_id, parse_time
 from ..streams import admin
 from ..streams.audiences import TASK_PATH, Audiences
@@ -65,6 +68,11 @@ def build_app(worker: Worker, audiences: Audiences, access: Access) -> web.Appli
         app.router.add_route(call.method, path, _guarded(access, call.role, call.handler))
     app.router.add_route("*", "/{path:.*}", partial(_no_such_call, [f"{call.method} {call.path}" for call in calls]))
     return app
+
+
+def api_document() -> dict[str, Any]:
+    nobody: Any = None  # no handler is called
+    return document(_Api(nobody, nobody).calls())
 
 
 def _json(body: Any, status: int = 200) -> web.Response:
@@ -134,6 +142,7 @@ class _Api:
 
     def calls(self) -> list[Call]:
         events = Event | list[Event]
+        of_template, of_page = (partial(self.weights, read) for read in (learned.of_template, learned.of_page))
         logs = (
             Call(
                 "GET", f"/v1/{name}", "admin", summary, partial(self.records, name), shape, texts=(_SINCE,), lines=True
@@ -145,9 +154,12 @@ class _Api:
             Call("POST", "/v1/page", "serving", "A page", partial(self.answer, "page"), Shelves, PageRequest),
             Call("POST", "/v1/events", "serving", "Stores events", self.events, Receipt, events, (_WAIT, _IMPORTED)),
             Call("GET", "/v1/stats", "serving", "The ledger and totals of the whole service", self.stats, Stats),
+            Call("GET", "/v1/declared", "serving", "The fields, actions and templates", self.declared, Declared),
+            Call("GET", "/v1/imports/{name}", "serving", "How far an import has come", self.import_mark, ImportMark),
+            Call("PUT", "/v1/imports/{name}", "serving", "Records that", self.import_mark, ImportMark, ImportMark),
             Call("DELETE", "/v1/users/{id}", "admin", "Erases a user and their aliases", self.erase, Done),
-            Call("GET", "/v1/templates/{name}/weights", "admin", "What a template learned", self.weights, Learned),
-            Call("GET", "/v1/pages/{name}/weights", "admin", "What a page learned", self.page_weights, Learned),
+            Call("GET", "/v1/templates/{name}/weights", "admin", "What a template learned", of_template, Learned),
+            Call("GET", "/v1/pages/{name}/weights", "admin", "What a page learned", of_page, Learned),
             Call("GET", "/v1/dead-letters", "admin", "The latest rejected events", self.dead_letters, DeadLetters),
             Call(
                 "POST", "/v1/audience", "admin", "The best users for an item", self.audience, Audience, AudienceRequest
@@ -170,6 +182,7 @@ class _Api:
             Call("POST", "/v1/restore", "admin", "Loads one part of a backup", self.restore, Done, bytes, (_MERGE,)),
             Call("GET", "/healthz", "anyone", "Liveness", self.health, Status),
             Call("GET", "/readyz", "anyone", "Readiness", self.readiness, Status),
+            Call("GET", "/schemas/{topic}", "anyone", "A topic's JSON Schema", self.topic_schema, dict[str, Any]),
             Call("GET", "/openapi.json", "anyone", "This document", self.openapi, dict[str, Any]),
         ]
 
@@ -191,31 +204,25 @@ class _Api:
         self._worker.require_tables()
         return _json(self._worker.tables.stats())
 
-    async def weights(self, request: web.Request) -> web.Response:
+    async def weights(self, read: Callable[[Model, str, float], Learned], request: web.Request) -> web.Response:
         self._worker.require_tables()
-        model, template = self._worker.model, request.match_info["name"]
-        answer = self._learned(template, model.config.template(template).position_decay)
-        if chooser := model.seed_choosers.get(template):
-            answer.seed_weights = self._weights(chooser.name)
-        return _json(answer)
+        return _json(read(self._worker.model, request.match_info["name"], time.time()))
 
-    async def page_weights(self, request: web.Request) -> web.Response:
-        self._worker.require_tables()
-        model, page = self._worker.model, request.match_info["name"]
-        if page not in model.page_choosers:
-            raise unknown("page", page, model.page_choosers)
-        return _json(self._learned(model.page_choosers[page].name, model.config.all_pages[page].position_decay))
+    async def declared(self, _: web.Request) -> web.Response:
+        config = self._worker.model.config
+        fields = config.item_fields, config.user_fields, config.context_fields
+        return _json(Declared(*fields, list(config.actions), list(config.templates)))
 
-    def _learned(self, bandit: str, position_decay: float) -> Learned:
-        curve = self._worker.model.positions.curve(bandit, position_decay, time.time())[:MEASURED_SLOTS]
-        bias = {"whole_shelf": curve[:, WHOLE_SHELF].tolist(), "itemised": curve[:, ITEMISED].tolist()}
-        return Learned(self._weights(bandit), bias)
+    async def import_mark(self, request: web.Request) -> web.Response:
+        name = parse_id(request.match_info["name"], "name")
+        if request.method == "PUT":
+            await admin.mark_import(self._worker, name, decode_request(await request.read(), ImportMark).events)
+        return _json(ImportMark(admin.import_mark(self._worker, name)))
 
-    def _weights(self, bandit: str) -> dict[str, Weight]:
-        statistics = self._worker.model.statistics
-        posterior = statistics.posterior(bandit)
-        weights = map(Weight, posterior.mean.tolist(), posterior.deviations().tolist())
-        return dict(zip(statistics.priors[bandit].names, weights, strict=True))
+    async def topic_schema(self, request: web.Request) -> web.Response:
+        if (topic := request.match_info["topic"]) not in TOPICS:
+            return _error(404, str(unknown("topic", topic, TOPICS)))
+        return _json(topic_schema(topic))
 
     async def dead_letters(self, _: web.Request) -> web.Response:
         return _json(DeadLetters(self._worker.tables.recent_dead_letters()))
@@ -272,4 +279,4 @@ class _Api:
         return _json(Status("ready" if self._worker.learner.caught_up else "degraded"))
 
     async def openapi(self, _: web.Request) -> web.Response:
-        return _json(document(self.calls()))
+        return _json(api_document())

@@ -1,6 +1,7 @@
 """The users of one shard as arrays, so that a million can be sifted for an item in milliseconds."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,12 +14,13 @@ from ..habits import latest_servings
 from ..kernel import Floats, IntTable, ItemArrays, Keys, OutFloats, Rows, Signals, Slots, helper, kernel
 from ..keys import UNKNOWN, KeyTable, grown, keys_of, qualified, row_of, summed_by_key
 from ..matching import Matched
-from ..records import decode_record
+from ..records import Record, decode_record
 from ..taxonomy import FIELD, folded
 from ..visit import UserState
 
 _LIKES, _MOST_MARKS = 8, 64
 _HISTORY_WEIGHT = 4.0  # a history of nothing but the item's twins counts like one rare word of the profile
+_VECTOR_WEIGHT, _SIGN_BITS = 4.0, 256
 _RECENCY_WEIGHT, _DAY_S = 0.01, 86_400.0
 _FEWEST_TO_COMPACT = 4096
 _TOKEN = np.uint64(0xFFFFFFFF)
@@ -47,6 +49,7 @@ class Roster:
     ids      None for a user who has gone
     likes    rows of the items that they last acted well on
     spans    START and COUNT of their `marks`: the values of their matched fields, as tokens
+    signs    of each matched vector of their profile, along some random directions
     filters  a hash of the fields that filters read, which users share if filters treat them alike
     spent    for each template that pushes, until when they are at its cap
     """
@@ -54,7 +57,7 @@ class Roster:
     def __init__(self, config: Config, catalogue: Catalogue) -> None:
         self._config = config
         self._catalogue = catalogue
-        self._matched = Matched(config).labels
+        self._matched, self._vectors = Matched(config).labels, Matched(config).vectors
         self._marked = list(dict.fromkeys((user, declared) for _, user, declared in self._matched))
         self._marks, self._marks_used = np.zeros(1024, np.int32), 0
         self._waste = 0
@@ -64,11 +67,12 @@ class Roster:
         self.table = table
         self.ids, self.filters = table.column(object, blank=None), table.column(np.int32)
         self.spent = table.column(np.uint32, len(self._config.pushes))
+        self._signs = table.column(np.uint64, len(self._vectors), _SIGN_BITS // 64)
         self._likes, self._spans = table.column(np.int32, _LIKES), table.column(np.int32, 2)
         self._active, self._profiles = table.column(np.int32), table.column(np.int64)  # minutes, 0 if gone; a hash
 
     def _columns(self) -> list[Any]:
-        return [self.ids, self.filters, self.spent, self._likes, self._spans, self._active, self._profiles]
+        return [self.ids, self.filters, self.spent, self._likes, self._spans, self._signs, self._active, self._profiles]
 
     def update(self, users: Sequence[str], states: Sequence[UserState | None]) -> None:
         """`users` are distinct. None is for one who has gone, or whom no audience may hold."""
@@ -97,8 +101,9 @@ class Roster:
             self._compact()
 
     def _put_profiles(self, rows: Rows, profiles: list[bytes | None]) -> None:
-        names, counts, filters, filtered = [], [], [], self._config.filtered_user_fields
-        for profile in (decode_record(stored) if stored else None for stored in profiles):
+        names, counts, filters = [], [], []
+        for row, stored in zip(rows.tolist(), profiles, strict=True):
+            profile = decode_record(stored) if stored else None
             marks = [
                 _mark(field, label)
                 for field, declared in (self._marked if profile else ())
@@ -106,8 +111,9 @@ class Roster:
             ][:_MOST_MARKS]
             names += marks
             counts.append(len(marks))
-            values = profile and filtered and [profile.field(name) for name in filtered]
-            filters.append(hash(msgspec.json.encode(values)) >> 32 if values else 0)
+            filters.append(filters_hash(self._config, profile))
+            for index, (_, field, _) in enumerate(self._vectors):
+                self._signs.data[row, index] = _signs((profile and profile.parsed(field, "vector")) or [])
         self._waste += int(np.count_nonzero(self._spans.data[rows, COUNT]))
         start, self._marks_used = self._marks_used, self._marks_used + len(names)
         if self._marks_used > len(self._marks):
@@ -149,7 +155,27 @@ class Roster:
     def pull(self, lure: Lure, start: int, end: int, now: float) -> Floats:
         """For these rows, a rough score; -inf for a user who has gone or has lately liked this very item."""
         users = self._likes.data[start:end], self._spans.data[start:end], self._marks, self._active.data[start:end]
-        return _pull(*users, now, *lure, self._catalogue.arrays())
+        pulls = _pull(*users, now, *lure, self._catalogue.arrays())
+        for index, (field, _, _) in enumerate(self._vectors):
+            theirs, own = self._signs.data[start:end, index], _signs(self._catalogue.vectors[field].data[lure.row])
+            angles = np.bitwise_count(theirs ^ own).sum(axis=1) * (np.pi / _SIGN_BITS)
+            pulls += _VECTOR_WEIGHT * np.cos(angles) * (theirs.any(axis=1) & own.any())
+        return pulls
+
+
+def filters_hash(config: Config, profile: Record | None) -> int:
+    values = profile and [profile.field(name) for name in config.filtered_user_fields]
+    return hash(msgspec.json.encode(values)) >> 32 if values else 0
+
+
+@lru_cache(16)
+def _directions(length: int) -> Any:
+    return np.random.default_rng(0).standard_normal((length, _SIGN_BITS))
+
+
+def _signs(vector: Any) -> Any:
+    """Two vectors differ in a share of these bits that is about their angle over π."""
+    return np.packbits(np.asarray(vector) @ _directions(len(vector)) > 0).view(np.uint64)
 
 
 def _mark(field: str, label: str) -> str:

@@ -3,6 +3,7 @@
 Its methods are generators that pause between short slices of work, and return their result when exhausted.
 """
 
+import math
 import random
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,20 +13,21 @@ import msgspec
 import numpy as np
 
 from ...schemas.requests import Request
+from .. import history
 from ..catalogue import AVAILABLE
 from ..decision import ID_RANDOM_BITS, Decision, decision_id, route_of
 from ..features.base import NO_LUCK, Query
 from ..habits import latest_servings
-from ..history import DISLIKE, LONG
 from ..kernel import FeatureMatrix
 from ..keys import keys_of, without_keys
 from ..model import Model
 from ..page.brief import Briefs, Call
+from ..records import decode_record
 from ..retrieval.selection import UNNARROWED, allowed
 from ..scorers.pairs import Pairs
 from ..visit import UserState
 from .allocation import Electorate
-from .roster import Roster
+from .roster import Roster, filters_hash
 
 T = TypeVar("T")
 Slices = Generator[None, None, T]
@@ -107,7 +109,7 @@ class Search:
                     if (passing := self._passing.get(filters)) is not None and not passing[index]:
                         continue
                     yield
-                    if self._may_get(user := str(roster.ids.data[user_row]), filters, index):
+                    if self._may_get(user := str(roster.ids.data[user_row]), index):
                         users.append(user)
                         unlisted[user_row] = False
                         if len(users) == goal:
@@ -123,7 +125,9 @@ class Search:
             if scored:
                 user, ballots, top = scored.user, scored.ballots, self._terms.top
                 best = np.arange(len(user.items))
-                best = self._electorate.best_first(ballots, top)[0][:top] if len(best) > top else best
+                if len(best) > top:  # each user breaks ties their own way, or all would want the same few of many twins
+                    best = np.random.default_rng(route_of(user.call.user or "")).permutation(best)
+                    best = best[self._electorate.best_first(ballots[:, best], top)[0][:top]]
                 if self._electorate.scorers == ["xgboost"]:
                     best = best[ballots[1, best] > -np.inf]
                 found.append(
@@ -146,6 +150,7 @@ class Search:
                 name = decision_id(route_of(user), chance.getrandbits(ID_RANDOM_BITS))
                 slot = [terms.items[index]], self._keys[index : index + 1], scored.features[scored.user.items == index]
                 made.append(self._model.decision(name, user, terms.bandit, visit, *slot))
+                made[-1].pushed = True
             yield made
 
     def _open_rows(self, roster: Roster) -> Any:
@@ -165,17 +170,15 @@ class Search:
             pulls[part][np.isin(roster.filters.data[part], failing)] = -np.inf
             yield
 
-    def _may_get(self, user: str, filters: int, index: int) -> bool:
+    def _may_get(self, user: str, index: int) -> bool:
         if (state := self._state_of(user)) is None:
             return False
-        if filters not in self._passing:
+        filters = filters_hash(self._model.config, decode_record(state.profile) if state.profile else None)
+        if filters not in self._passing:  # by its live profile, which may be newer than the roster
             self._passing[filters] = self._filtered(self._briefs.call(_NO_REQUEST, user, state, self._now, []))
-        key = self._keys[index : index + 1]
-        return (
-            self._passing[filters][index]
-            and self._room(state) > 0
-            and len(without_keys(key, self._barred(user, state))) > 0
-        )
+        if not self._passing[filters][index] or self._room(state) <= 0:
+            return False
+        return len(without_keys(self._keys[index : index + 1], self._barred(user, state))) > 0
 
     def _filtered(self, call: Call) -> Any:
         """For each item, whether the template's filters let it go to this user."""
@@ -187,8 +190,10 @@ class Search:
         return mask & passing & self._briefs.suits_user(call, name)
 
     def _barred(self, user: str, state: UserState) -> Any:
-        name = self._terms.template
-        return self._briefs.barred(user, state, name, self._now) if name else self._model.hidden_from(user)
+        """Also what they have acted on."""
+        name, (keys, facts) = self._terms.template, history.events(state.history, math.inf)
+        barred = self._briefs.barred(user, state, name, self._now) if name else self._model.hidden_from(user)
+        return np.concatenate([barred, keys[facts[:, history.WEIGHT] != 0]])
 
     def _room(self, state: UserState) -> int:
         times = latest_servings(state.served, self._terms.template or "") if self._push and state.served else ()
@@ -198,9 +203,8 @@ class Search:
         if (state := self._state_of(user)) is None or (room := self._room(state)) <= 0:
             return None
         call = self._briefs.call(_NO_REQUEST, user, state, self._now, [])
-        visit, items = call.visit, np.arange(len(self._keys)) if only is None else np.array(only, int)
-        acted = self._model.catalogue.items.keys[visit.rows[visit.signals[:, LONG] + visit.signals[:, DISLIKE] > 0]]
-        items = items[without_keys(self._keys[items], np.concatenate([acted, self._barred(user, state)]))]
+        items = np.arange(len(self._keys)) if only is None else np.array(only, int)
+        items = items[without_keys(self._keys[items], self._barred(user, state))]
         items = items[self._filtered(call)[items]]
         return _Admitted(call, room, items) if len(items) else None
 

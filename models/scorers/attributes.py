@@ -17,7 +17,7 @@ from .pairs import ITEM_WORDS, USER_WORDS, Bag, Column, Side, slots_of, tokens_o
 
 _VALUES_PER_FIELD = 3
 _ITEM_WORDS, _USER_WORDS = 32, 16
-_DAY_S = 86_400.0
+_DAY_S, _HUGE = 86_400.0, 1e300
 
 
 class Attributes:
@@ -103,7 +103,8 @@ class Attributes:
             either = np.maximum(held + wants.named - shared, shared)  # an item also holds the values above its own
             out[:, :labels] = np.concatenate([np.minimum(shared, 1), shared, shared / either], axis=1)
         if numbers:
-            gaps = catalogue.numbers.data[rows][:, matched.number_columns] - wants.numbers
+            of_items = catalogue.numbers.data[rows][:, matched.number_columns]
+            gaps = of_items.clip(-_HUGE, _HUGE) - wants.numbers.clip(-_HUGE, _HUGE)
             gaps = level_of(np.where(matched.is_date, gaps / YEAR_S, gaps), False)
             out[:, labels : labels + numbers] = np.concatenate([gaps, np.abs(gaps)], axis=1)
         for column, (item, user, _) in enumerate(matched.vectors, labels + numbers):

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -30,7 +31,15 @@ class Table(NamedTuple):
 
 def plain(name: str) -> str:
     """A column's name without letter case, spaces or punctuation."""
-    return _GAPS.sub("", name.casefold()) or name.strip()
+    return field_name(name).replace("_", "") or name.strip()
+
+
+def field_name(column: str) -> str:
+    """
+    >>> field_name(" Release Date")
+    'release_date'
+    """
+    return _GAPS.sub("_", unicodedata.normalize("NFC", column).casefold()).strip("_")
 
 
 def read_csv(
@@ -41,6 +50,9 @@ def read_csv(
     separator: str | None = None,
 ) -> Table:
     """`refuse` is told the place of a broken row, and why."""
+    separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InvalidInput(f"--separator is {separator!r}; expected one character, or tab")
     records = _records(path, advance, refuse, encoding, separator)
     separator, columns = next(records)
     return Table(columns, records, separator)

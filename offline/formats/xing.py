@@ -1,6 +1,7 @@
 """The tables of the RecSys Challenge 2017 (XING) as events. A table is known by its columns."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +29,15 @@ _ZERO_IS_UNKNOWN = {
 _MISSING = {"", "null", "na"}
 
 
-def from_xing(path: Path, table: Table, template: str, refuse: Callable[[str, str], None]) -> Iterator[Line]:
+def from_xing(
+    path: Path, table: Table, template: Callable[[], str], refuse: Callable[[str, str], None]
+) -> Iterator[Line]:
     """A user's sights of an item are one decision, and an interaction implies one."""
     columns = [
         "_".join(name.rpartition(".")[2].casefold().split()).replace("is_payed", "is_paid") for name in table.columns
     ]
     if set(columns) >= _INTERACTIONS:
-        convert = _feedback
+        convert = partial(_feedback, template())
     elif "id" in columns and {"jobroles", "title"} & set(columns):
         convert = _user if "jobroles" in columns else _item
     else:
@@ -43,14 +46,18 @@ def from_xing(path: Path, table: Table, template: str, refuse: Callable[[str, st
         row = {
             name: text
             for name, cell in zip(columns, cells, strict=True)
-            if (text := cell.strip()).lower() not in _MISSING
+            if (text := _text(cell)).lower() not in _MISSING
         }
         try:
-            yield from [Line(place, msgspec.json.encode(event)) for event in convert(row, template)]
+            yield from [Line(place, msgspec.json.encode(event)) for event in convert(row)]
         except KeyError as missing:
             refuse(place, f"{missing.args[0]} is empty")
         except InvalidInput as error:
             refuse(place, str(error))
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else ",".join(map(str, cell)) if isinstance(cell, list) else str(cell).strip()
 
 
 def _fields(row: dict[str, str]) -> dict[str, Any]:
@@ -61,15 +68,15 @@ def _fields(row: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _user(row: dict[str, str], _: str) -> list[events.Event]:
+def _user(row: dict[str, str]) -> list[events.Event]:
     return [events.User(row["id"], _fields(row))]
 
 
-def _item(row: dict[str, str], _: str) -> list[events.Event]:
+def _item(row: dict[str, str]) -> list[events.Event]:
     return [events.Item(row["id"], fields=_fields(row), time=row.get("created_at"))]
 
 
-def _feedback(row: dict[str, str], template: str) -> list[events.Event]:
+def _feedback(template: str, row: dict[str, str]) -> list[events.Event]:
     user, item, time, kind = (row[name] for name in ("user_id", "item_id", "created_at", "interaction_type"))
     if kind not in ACTIONS:
         raise InvalidInput(f"interaction_type is {shown(kind)}; expected 0 to 5")

@@ -141,7 +141,7 @@ def from_outcomes(lines: Iterable[Line], config: Config, problems: Problems) -> 
         known = {
             at: frozenset(config.actions.keys() & slot.actions) or NO_ACTIONS
             for at, slot in enumerate(slots)
-            if slot.seen
+            if slot.seen and slot.pinned is not True
         }
         gathered.add(
             Shown(pairs.take(slice(len(slots))), outcome.user, [slot.item for slot in slots], outcome.time, known)

@@ -106,7 +106,7 @@ def _split(config: Config, examples: Examples, rng: np.random.Generator) -> tupl
         raise InvalidInput(
             f"there is too little to train on: {len(examples)} pairs of {len(items)} items were seen, and "
             f"{positive.sum()} were acted on. It takes some that were not, and {_FEWEST_POSITIVES} that were "
-            "among a fifth of the items"
+            "among a fifth of the items. If the files hold any list, only what is in lists counts"
         )
     return examples.take(~held_out), examples.take(rng.permutation(np.flatnonzero(held_out)))
 

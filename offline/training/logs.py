@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from ...models.decision import Decision
 from ...models.keys import keys_of
 from ...schemas import events
-from ...schemas.config import TRAINED, Config, Retention, Template
+from ...schemas.config import Config
 from ...schemas.errors import InvalidInput
-from ...streams.engine import Engine
-from ...streams.entries import Accepted, Acted, Entry, Event, Fact, Listed, Seen, Update
+from ...streams.entries import Accepted, Acted, Event, Listed, Seen, Update
 from ...streams.intake import EventReader
+from ...streams.join import known_until
+from ..bare_shard import BareShard
 from ..formats.lines import Line
 from ..formats.reader import Problems
 from .examples import NO_ACTIONS, Examples, Gathered, Shown
@@ -22,6 +22,7 @@ from .examples import NO_ACTIONS, Examples, Gathered, Shown
 _NEGATIVES, _RECENT_ITEMS = 4, 2000
 _EVENTS_PER_CHECKPOINT, _CHECKPOINT_S = 500, 3600.0
 _FEWEST_PER_CHECKPOINT = 50
+_CLOSED = (-math.inf, None)
 
 
 def from_log(
@@ -48,12 +49,15 @@ class _Player:
     def __init__(self, config: Config, seed: int, is_held: Callable[[str], bool]) -> None:
         self.listed = Gathered(config)
         self.sampled: Gathered | None = Gathered(config)
-        self._engine = Engine(_counting_reactions(config))
+        self._shard = BareShard(config, counts_reactions=True)
+        self._engine = self._shard.engine
         self._reader = EventReader(config, partitions=1)
         self._windows = {name: template.reward_window_s for name, template in config.templates.items()}
         self._is_held = is_held
+        self._fading = [column.fades for column in self._engine.model.scoring.describer.columns]
         self._chance = random.Random(seed)
         self._open: OrderedDict[str, tuple[float, Shown]] = OrderedDict()
+        self._early: OrderedDict[str, list[Seen | Acted]] = OrderedDict()
         self._known: set[int] = set()
         self._recent: deque[str] = deque(maxlen=_RECENT_ITEMS)
         self._now = self._checkpoint_at = 0.0
@@ -71,7 +75,8 @@ class _Player:
             self._label(fact)
         if isinstance(fact, Acted) and fact.user and self.sampled:
             self._sample(fact.user, fact, self.sampled)
-        self._engine.shard.apply(Entry(self._now, self._for_shard(fact)))
+        if warm := self._without_held(fact):
+            self._shard.apply(warm, self._now)
         self._catalogue_changed |= isinstance(event, events.Item | events.Value)
         self._events_since += 1
         waited = self._now - self._checkpoint_at > _CHECKPOINT_S and self._events_since >= _FEWEST_PER_CHECKPOINT
@@ -88,22 +93,31 @@ class _Player:
         self._checkpoint_at, self._events_since, self._catalogue_changed = self._now, 0, False
         while self._open and next(iter(self._open.values()))[0] < self._now:
             self._open.popitem(last=False)
+        while self._early and next(iter(self._early.values()))[0].time < self._now - max(self._windows.values()):
+            self._early.popitem(last=False)
 
-    def _shown(self, user: str | None, items: list[str], time: float) -> Shown:
+    def _shown(self, user: str | None, items: list[str], time: float, until: float) -> Shown:
         if self._catalogue_changed:
             self._checkpoint()
         model, keys = self._engine.model, keys_of(items)
-        visit = model.visit(self._engine.shard.users.state(user), {}, time, time)
+        visit = model.visit(self._engine.shard.users.state(user), {}, time, until)
         return Shown(model.pairs(visit, keys, model.catalogue.items.find(keys)), user, items, time, {})
 
     def _list(self, fact: Listed) -> None:
+        """A list that comes again after its window is another sight."""
         self.sampled = None
-        if self._is_news(("list", fact.decision)):
-            self.listed.add(shown := self._shown(fact.user, fact.ranked, fact.time))
+        if fact.time > self._open.get(fact.decision, _CLOSED)[0]:
+            early = self._early.pop(fact.decision, [])
+            self.listed.add(shown := self._shown(fact.user, fact.ranked, fact.time, known_until(fact, early)))
             self._open[fact.decision] = (fact.time + self._windows[fact.template], shown)
+            self._open.move_to_end(fact.decision)
+            for feedback in early:
+                self._label(feedback)
 
     def _label(self, fact: Seen | Acted) -> None:
-        last, shown = self._open.get(fact.decision or "", (-math.inf, None))
+        last, shown = self._open.get(fact.decision or "", _CLOSED)
+        if shown is None and fact.decision:
+            self._early.setdefault(fact.decision, []).append(fact)
         if shown is None or fact.time > last:
             return
         named = [fact.item] if isinstance(fact, Acted) else fact.seen
@@ -113,32 +127,21 @@ class _Player:
             shown.actions[slot] = done | {fact.action} if isinstance(fact, Acted) else done
 
     def _sample(self, user: str, fact: Acted, sampled: Gathered) -> None:
-        """Drawn as often as they were met, the other items are as popular as this one, so popularity tells little."""
+        """Drawn as often as they were met, the other items are as popular as this one, so popularity tells little.
+
+        Items' histories are left out: only the one that was acted on can have none.
+        """
         drawn = self._chance.choices(self._recent, k=2 * _NEGATIVES) if self._recent else []
         if self._is_news((user, fact.item)):
             others = [item for item in dict.fromkeys(drawn) if hash((user, item)) not in self._known][:_NEGATIVES]
-            shown = self._shown(user, [fact.item, *others], fact.time)
+            shown = self._shown(user, [fact.item, *others], fact.time, fact.time)
+            shown.pairs.numbers[:, self._fading] = 0
             shown.actions = dict.fromkeys(range(len(shown.items)), NO_ACTIONS) | {0: frozenset([fact.action])}
             sampled.add(shown)
             self._recent.append(fact.item)
 
-    def _for_shard(self, fact: Event) -> list[Fact]:
-        """A list becomes a decision with no features, since no bandit is to learn here."""
-        if isinstance(fact, Acted) and self._is_held(fact.item):
-            return []
-        if not isinstance(fact, Listed):
-            return [fact]
-        warm = [item for item in fact.ranked if not self._is_held(item)]
-        blank = keys_of(warm).tobytes(), b"", b"", b"", bytes(16 * len(warm)), b""
-        decision = Decision(fact.decision, fact.user, fact.template, fact.time, warm, *blank)
-        sight = Seen(fact.route, None, fact.time, fact.decision, fact.seen)
-        return [] if not warm else [sight] if self._engine.shard.knows(fact.decision) else [decision, sight]
-
-
-def _counting_reactions(config: Config) -> Config:
-    """Items' reactions are counted only if some template names a scorer."""
-    templates = {
-        name: Template(sources=["request"], scorers=[TRAINED[0]], reward_window=template.reward_window)
-        for name, template in config.templates.items()
-    }
-    return msgspec.structs.replace(config, templates=templates, pages={}, retention=Retention(idle_users="99999w"))
+    def _without_held(self, fact: Event) -> Event | None:
+        if isinstance(fact, Listed):
+            warm = [item for item in fact.ranked if not self._is_held(item)]
+            return msgspec.structs.replace(fact, ranked=warm) if warm else None
+        return None if isinstance(fact, Acted) and self._is_held(fact.item) else fact
