@@ -1,15 +1,15 @@
 """How the time and the memory of `validate` and `import` grow with the rows. The log is a year of generated lists."""
 
 import csv
-import os
 import random
-import subprocess
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from subprocess import DEVNULL
 
 import cyclopts
+import psutil
 from harness import SHELFWISE, Service
 from sizing import MEGABYTE, load_catalogue, memory
 from workload import CONFIG, Workload
@@ -33,10 +33,12 @@ def write_tables(folder, rows, seed):
 
 
 def measured(*arguments):
-    start, process = time.perf_counter(), subprocess.Popen([SHELFWISE, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return f"{time.perf_counter() - start:.1f} s in {usage.ru_maxrss / 1024:.0f} MiB"
+    start, process, peak = time.perf_counter(), psutil.Popen([SHELFWISE, *map(str, arguments)], stdout=DEVNULL), 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.05)
+    assert process.returncode == 0
+    return f"{time.perf_counter() - start:.1f} s in {peak / MEGABYTE:.0f} MiB"
 
 
 def main(*, rows: int = 100_000, seed: int = 1):

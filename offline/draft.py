@@ -68,21 +68,19 @@ def draft(log: Log, seeds: list[str], problems: Problems) -> tuple[str, list[str
     of_type: dict[FieldType, list[Survey]] = {
         kind: [one for one in surveys.values() if verdicts[one.name][0] == kind] for kind in _MOST
     }
-    if "title" in columns.roles and "title" not in verdicts:
-        verdicts = {"title": ("text", "the words of the title count too"), **verdicts}
+    has_titles = "title" in columns.roles
+    if has_titles and not of_type["category"]:
+        verdicts = {"title": ("text", "its words count"), **verdicts}
     named = ", ".join(f"{role} from {table.columns[at]}" for role, at in columns.roles.items())
     lines = [_comment(f"Drafted from {rows} rows of {path.name}: {named}."), "", "[item_fields]"]
     width = max((len(f"{_key(name)} = {kind}") for name, (kind, _) in verdicts.items()), default=0) + 2
     lines += [
         f"{f'{_key(name)} = {json.dumps(kind)}':{width}}  {_comment(why)}" for name, (kind, why) in verdicts.items()
     ]
-    lines += [_REST, *_templates(of_type, seeds, "title" in columns.roles)]
-    flags = {
-        flag
-        for kind, flag in (("number", "--decimal"), ("date", "--date-order"))
-        for one in of_type[kind]
-        if flag in one.flags
-    }
+    if has_titles and "title" not in verdicts:
+        lines.append('# title = "text"  # if its words say what an item is, as those of a job or a product do')
+    lines += [_REST, *_templates(of_type, seeds, has_titles)]
+    flags = {flag for one in of_type["number"] + of_type["date"] for flag in one.flags[verdicts[one.name][0]]}
     return "\n".join(lines), sorted(flags)
 
 

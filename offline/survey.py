@@ -1,7 +1,7 @@
 """What each column of a catalogue holds, judged from all its cells."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,7 @@ _CODE = re.compile(r"0\d+|\d{16,}")
 
 @dataclass
 class Survey:
-    """`flags` are those that an import will ask for."""
+    """`flags` are those that an import will ask for, by the type that it gets."""
 
     name: str
     cells: Cells
@@ -38,7 +38,7 @@ class Survey:
     values: Counter[str] = field(default_factory=Counter)
     shapes: Counter[str] = field(default_factory=Counter)
     lengths: set[int] = field(default_factory=set)
-    flags: set[str] = field(default_factory=set)
+    flags: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     _words: int = 0
     _longest: int = 0
 
@@ -71,7 +71,7 @@ class Survey:
         try:
             read(text)
         except Ambiguous:
-            self.flags.add("--decimal" if shape == "number" else "--date-order")
+            self.flags[shape].add("--decimal" if shape == "number" else "--date-order")
         except InvalidInput:
             return False
         return True

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from harness import SHARED, Broker, Service
@@ -18,12 +19,21 @@ def _one_blas_thread():
         yield
 
 
+def _lacking(what):
+    (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(what)
+
+
+@pytest.fixture(scope="session")
+def program():
+    return lambda name: shutil.which(name) or _lacking(f"{name} is not installed")
+
+
 @pytest.fixture(scope="session")
 def has_kafka():
     try:
         java_command()
     except BrokerUnavailable as reason:
-        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(f"no Kafka here: {reason}")
+        _lacking(f"no Kafka here: {reason}")
 
 
 @pytest.fixture(scope="session")
