@@ -129,8 +129,9 @@ def test_a_spelling_gives_what_the_clean_file_gives(tmp_path, name):
         ),
         (text(changes={"2015-01-02": "1/2/15"}), "two digits.*--date-order", {"date_order": "month-first"}),
         (text(changes={"1234.5": "12345e-1", "1.234": "1,234"}), "csv:3: .*--decimal", {"decimal": "comma"}),
+        (text(changes={"1234.5": "12345e-1"}, delimiter=";"), "csv:3: .*--decimal", {"decimal": "point"}),
     ],
-    ids=["cp1252", "utf-16", "day or month", "short year", "mark"],
+    ids=["cp1252", "utf-16", "day or month", "short year", "comma", "point"],
 )
 def test_an_ambiguous_file_names_the_cause_and_the_flag_that_settles_it(tmp_path, content, message, flag):
     with pytest.raises(InvalidInput, match=message):
@@ -152,6 +153,12 @@ def test_bad_rows_are_named_by_line_and_the_rest_is_read(tmp_path):
         "9-10: ",
     ]
     assert [reason[: len(start)] for reason, start in zip(reasons, expected, strict=True)] == expected
+
+
+def test_values_in_another_case_are_one_value_and_totals_and_footers_are_no_items(tmp_path):
+    rows, problems = "id;genre;price;x\na;Café;1.500;0,5\nb;CAFE\u0301;2;\nTotal;;1.502;\nPrinted today\n", Problems()
+    fields = [(one["fields"]["genre"], one["fields"]["price"]) for one in read(tmp_path, rows, problems=problems)]
+    assert (fields, problems.count) == ([("Café", 1500), ("Café", 2)], 2)
 
 
 def test_mapping_constants_prefixes_and_collected_lists(tmp_path):

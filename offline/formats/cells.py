@@ -17,6 +17,8 @@ _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_NUMBER = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?")
+_A_MARK = re.compile(r"[.,]\d")
+_REMEMBERED_LABELS = 100_000
 _OTHER_MARK = str.maketrans(",.", ".,")
 _DECORATION = re.compile(r"[\s'’]|^[A-Z]{3}\b|\b[A-Z]{3}$")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
@@ -30,15 +32,16 @@ class Ambiguous(InvalidInput):
 
 
 class Cells:
-    """`whole` reads the column's texts again, for when one cell cannot show how it is meant and others may."""
+    """`whole` reads the column's texts again, or all the table's, for when one cell cannot show how it is meant."""
 
     def __init__(
-        self, name: str, spelling: Spelling, separator: str | None, whole: Callable[[], Iterable[str]]
+        self, name: str, spelling: Spelling, separator: str | None, whole: Callable[[bool], Iterable[str]]
     ) -> None:
         self.name = name
         self._spelling = spelling
         self._separator = separator
         self._whole = whole
+        self._spellings: dict[str, str] = {}
         self._missing = frozenset(("", *(spelling.missing or MISSING)))
 
     def present(self, cell: Any) -> Any:
@@ -65,11 +68,11 @@ class Cells:
         )
 
     def words(self, cell: Any) -> Any:
-        return self.labels(cell) if isinstance(cell, list) else self.text(cell)
+        return self.labels(cell) if isinstance(cell, list) else composed(self.text(cell))
 
     def entries(self, cell: Any) -> list[str]:
         """
-        >>> Cells("tags", Spelling(), ",", list).entries("[007, 'a, b', 1e5]")
+        >>> Cells("tags", Spelling(), ",", lambda _: []).entries("[007, 'a, b', 1e5]")
         ['007', 'a, b', '1e5']
         """
         if not isinstance(cell, list):
@@ -82,7 +85,11 @@ class Cells:
         return [self.text(entry) for entry in map(self.present, cell) if entry is not None]
 
     def labels(self, cell: Any) -> Any:
-        entries = self.entries(cell)
+        """Values that differ only in letter case, spacing or the form of their accents take the first spelling."""
+        known, entries = self._spellings, []
+        for entry in map(composed, self.entries(cell)):
+            name = " ".join(entry.casefold().split())
+            entries.append(known.setdefault(name, entry) if len(known) < _REMEMBERED_LABELS else known.get(name, entry))
         return entries[0] if len(entries) == 1 else entries or None
 
     def vector(self, cell: Any) -> list[float]:
@@ -116,7 +123,7 @@ class Cells:
             return self._spelling.decimal == "point"
         if len(marks := self._decimal_marks) == 1:
             return "." in marks
-        if not marks and ("." in text or self._separator == ";"):
+        if not marks and ("." in text) != (self._separator == ";"):
             return "." in text
         raise Ambiguous(
             f"`{self.name}` is {shown(cell)}, where the mark could be a decimal one or stand between thousands; "
@@ -125,21 +132,30 @@ class Cells:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        marks = set()
-        for text in (_bare_number(cell).removesuffix("e-2") for cell in self._whole() if "." in cell or "," in cell):
-            fits = {".": _POINT_NUMBER.fullmatch(text), ",": _POINT_NUMBER.fullmatch(text.translate(_OTHER_MARK))}
-            marks |= {mark for mark, found in fits.items() if found} if not all(fits.values()) else set()
-        return marks
+        """Those that its own cells show or, failing that, those of the whole table."""
+        return _marks_in(self._whole(False)) or (_marks_in(self._whole(True)) if self._separator else set())
 
     def time(self, cell: Any) -> float:
-        return parse_time(self._iso(self.text(cell)), self.name)
+        if _SERIAL_DATE.fullmatch(text := self._iso(self.text(cell))) and self._counts_days:
+            raise self._serial(text)
+        return parse_time(text, self.name)
+
+    @cached_property
+    def _counts_days(self) -> bool:
+        """Or else its times are seconds from some start of their own."""
+        return {bool(_SERIAL_DATE.fullmatch(self._iso(cell))) for cell in self._whole(False) if self.present(cell)} == {
+            True
+        }
+
+    def _serial(self, text: str) -> InvalidInput:
+        return InvalidInput(f"`{self.name}` is {text}, a spreadsheet's count of days; format the column as dates")
 
     def date(self, cell: Any) -> str | None:
         """ISO 8601, as exact as the cell."""
         if (text := self.text(cell).removesuffix(".0")) in ("None", "-", "0000-00-00"):
             return None
         if _SERIAL_DATE.fullmatch(text):
-            raise InvalidInput(f"`{self.name}` is {text}, a spreadsheet's count of days; format the column as dates")
+            raise self._serial(text)
         seconds = parse_date(self._iso(text), self.name)
         try:
             moment = datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
@@ -175,8 +191,16 @@ class Cells:
 
     @cached_property
     def _day_first(self) -> set[bool]:
-        dates = (found for cell in self._whole() if (found := _DAY_AND_MONTH.fullmatch(cell)))
+        dates = (found for cell in self._whole(False) if (found := _DAY_AND_MONTH.fullmatch(cell)))
         return {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[3])) > 12}
+
+
+def _marks_in(cells: Iterable[str]) -> set[str]:
+    marks = set()
+    for text in (_bare_number(cell).removesuffix("e-2") for cell in cells if len(cell) < 32 and _A_MARK.search(cell)):
+        fits = {".": _POINT_NUMBER.fullmatch(text), ",": _POINT_NUMBER.fullmatch(text.translate(_OTHER_MARK))}
+        marks |= {mark for mark, found in fits.items() if found} if not all(fits.values()) else set()
+    return marks
 
 
 def _bare_number(cell: str) -> str:
@@ -187,6 +211,10 @@ def _bare_number(cell: str) -> str:
     if text[:1] + text[-1:] == "()" or text.endswith("-"):
         text = "-" + text.strip("()").removesuffix("-")
     return text[:-1] + "e-2" if text.endswith("%") else text
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _unescaped(text: str) -> str:

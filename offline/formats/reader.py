@@ -89,10 +89,11 @@ class Log:
     def cells(self, path: Path, table: Table, column: int | str) -> Cells:
         """Of the column with this index, or of a constant with this name."""
 
-        def whole() -> Iterator[str]:
+        def whole(every_column: bool) -> Iterator[str]:
             if isinstance(column, int) and path.is_file():  # a pipe cannot be read again
                 rows = Log([path], self.reading).table(path, Problems()).rows
-                yield from (cell.strip() for _, cells in rows if type(cell := cells[column]) is str)
+                cells = chain.from_iterable(cells if every_column else [cells[column]] for _, cells in rows)
+                yield from (cell.strip() for cell in cells if type(cell) is str)
 
         return Cells(table.columns[column] if isinstance(column, int) else column, self.reading, table.separator, whole)
 

@@ -12,7 +12,7 @@ import msgspec
 from ...schemas import events
 from ...schemas.errors import InvalidInput, unknown
 from ...schemas.values import FieldType
-from .cells import Ambiguous, Cells
+from .cells import Ambiguous, Cells, composed
 from .columns import NEEDED, ROLES, Columns, assignments
 from .lines import Line
 from .order import grouped
@@ -23,6 +23,7 @@ Row = dict[str, Any]
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _PREFIXED = ("item", "user", "decision", "value")
+_TOTALS = ("total", "totals", "grand total")
 _NO_PARENT = ("0", "-1")
 
 
@@ -87,6 +88,8 @@ class Rows:
     def _row(self, cells: list[Any]) -> Row:
         row = self._constant | _parts(self._roles, cells)
         row["fields"] = row["fields"] | _parts(self._fields, cells)
+        if row.get(self._columns.kind, "").casefold().rstrip(":") in _TOTALS and "title" not in row:
+            raise InvalidInput("it looks like a row of totals")
         for role, prefix in self._prefix.items():
             if role in row:
                 row[role] = prefix + row[role]
@@ -127,6 +130,8 @@ def _parts(readers: list[Any], cells: list[Any]) -> Row:
 
 def _reader(role: str, cells: Cells) -> Callable[[Any], Any]:
     typed = {"time": cells.time, "hidden": cells.flag, "clicked": cells.flag, "aliases": cells.entries}
+    if role in ("value", "parent"):  # as the items' values are
+        return lambda cell: composed(cells.text(cell))
     return cells.number if role in ("count", "reward", "position") else typed.get(role, cells.text)
 
 

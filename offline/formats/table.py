@@ -78,6 +78,8 @@ def _records(
             if len(cells) > width and any(map(str.strip, cells[width:])):
                 reason = f"the row has {len(cells)} cells and the header {width}; quote a cell that holds {separator!r}"
                 refuse(f"{path}:{number}", reason)
+            elif len(cells) == 1 and width > 2:
+                refuse(f"{path}:{number}", f"the row has one cell and the header {width}; is it a footer?")
             elif cells != header:  # files that were joined repeat it
                 yield f"{path}:{number}", cells[:width] + [""] * (width - len(cells))
 

@@ -78,7 +78,7 @@ def _item(row: dict[str, str]) -> list[events.Event]:
 
 def _feedback(template: str, row: dict[str, str]) -> list[events.Event]:
     user, item, time, kind = (row[name] for name in ("user_id", "item_id", "created_at", "interaction_type"))
-    if kind not in ACTIONS:
+    if (kind := kind.removesuffix(".0")) not in ACTIONS:
         raise InvalidInput(f"interaction_type is {shown(kind)}; expected 0 to 5")
     sight = events.Impression(item, user, template=template, ranked=[item], time=time)
     return (
