@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench sizing faults cold-start
+.PHONY: demo test lint bench sizing faults cold-start evidence
 
 demo: .venv/installed
 	$(BIN)/shelfwise demo
@@ -29,6 +29,10 @@ sizing: .venv/installed-dev
 cold-start: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/cold_start.py $(DATA)
 	PYTHONPATH=tests $(BIN)/python benchmarks/audience.py
+
+evidence: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/evidence.py intervals
+	PYTHONPATH=tests $(BIN)/python benchmarks/evidence.py order
 
 faults: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python -m faults

@@ -1,8 +1,8 @@
 """Where the commands for scorers get their examples: from files, or from a running service's outcomes."""
 
 import tempfile
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +18,7 @@ from ..schemas.errors import InvalidInput
 from ..schemas.values import parse_time
 from .calls import call
 from .files import opened_log
+from .output import progress
 
 if TYPE_CHECKING:
     from ..offline.training.examples import Examples
@@ -43,7 +44,7 @@ class Source:
         if outcomes_at:
             if files:
                 raise InvalidInput("give files or --outcomes; to train on both, name the files with --earlier")
-            return self._served(outcomes_at, parse_time(since or 0, "--since"))
+            return self._served(outcomes_at, since)
         with self.opened(files) as log, threadpool_limits(1):
             if self.reading.format == "outcomes":
                 return from_outcomes(log.raw_lines(), self.config, self.problems)
@@ -54,17 +55,10 @@ class Source:
         template = self.reading.template or next(iter(self.config.templates))
         return opened_log("Describing", files, replace(self.reading, template=template))
 
-    def _served(self, url: str, since: float) -> "Examples":
+    def _served(self, url: str, since: str | None) -> "Examples":
         from ..offline.training.examples import from_outcomes
 
-        async def download(client: HttpClient) -> None:
-            async for piece in client.outcomes(since):
-                copy.write(piece)
-
-        with tempfile.NamedTemporaryFile(prefix="shelfwise-") as copy:
-            call(url, download, admin=True)
-            copy.flush()
-            lines = (Line("an outcome", line.raw) for line in read_lines(Path(copy.name), lambda _: None))
+        with downloaded_outcomes(url, since) as lines:
             examples = from_outcomes(lines, self.config, self.problems)
         if not len(examples):
             raise InvalidInput(
@@ -72,3 +66,18 @@ class Source:
                 "once the reward window has closed"
             )
         return examples
+
+
+@contextmanager
+def downloaded_outcomes(url: str, since: str | None) -> Iterator[Iterator[Line]]:
+    """All come first, so that slow work on them holds up no connection."""
+
+    async def download(client: HttpClient) -> None:
+        with progress("Reading outcomes", None) as advance:
+            async for piece in client.outcomes(parse_time(since or 0, "--since")):
+                advance(copy.write(piece))
+
+    with tempfile.NamedTemporaryFile(prefix="shelfwise-") as copy:
+        call(url, download, admin=True)
+        copy.flush()
+        yield (Line("an outcome", line.raw) for line in read_lines(Path(copy.name), lambda _: None))

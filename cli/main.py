@@ -9,7 +9,7 @@ from ..client.errors import ServiceError
 from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
-from . import audience, demo, files, operations, service, simulate, start, studies, train
+from . import audience, demo, evaluate, evidence, files, operations, service, simulate, start, studies, train
 
 app = App(
     name="shelfwise",
@@ -24,6 +24,9 @@ app.command(service.broker)
 app.command(files.validate)
 app.command(files.import_files, name="import")
 app.command(files.replay)
+app.command(evaluate.evaluate)
+app.command(evidence.show_report, name="report")
+app.command(evidence.export)
 app.command(train.train)
 app.command(studies.features)
 app.command(studies.compare)

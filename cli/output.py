@@ -1,13 +1,14 @@
 """What commands share: reports as text or JSON, progress, and options that several take."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from cyclopts import Parameter, validators
+from rich import box
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
@@ -33,9 +34,13 @@ def report(result: msgspec.Struct, as_json: bool) -> None:
 
 
 def say(*lines: str) -> None:
-    """A control character in a user's id or title must not steer the terminal."""
     for line in lines:
-        print(line if line.isprintable() else "".join(one if one.isprintable() else ascii(one)[1:-1] for one in line))
+        print(_printable(line))
+
+
+def _printable(text: str) -> str:
+    """A control character in a user's id or title must not steer the terminal."""
+    return text if text.isprintable() else "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
 
 
 def _lines(result: dict[str, Any], indent: str) -> Iterator[str]:
@@ -50,10 +55,10 @@ def _lines(result: dict[str, Any], indent: str) -> Iterator[str]:
             yield f"{indent}{name:{width}}  {f'{value:.4f}' if isinstance(value, float) else value}"
 
 
-def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
-    table = Table(*header, title=title, title_justify="left", min_width=len(title))
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(_printable, row))
     console = Console(markup=False, emoji=False)
     console.width = console.width if console.is_terminal else 200
     console.print(table)

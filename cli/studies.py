@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from ..offline.formats.options import Reading
 from ..offline.formats.reader import Problems
-from ..offline.intervals import Interval
 from ..schemas.answers import Declared
 from ..schemas.config import DEFAULT_VOTERS
 from ..schemas.config_file import load_config
+from .documents import Html, Section, lift, publish, refusals, span
 from .examples import Outcomes, Since, Source
 from .files import AS_THEY_ARE, Files, HowToRead, opened_log
-from .output import DEFAULT_CONFIG, DEFAULT_URL, AdminUrl, ConfigFile, Json, Seed, print_table, progress, report
+from .output import DEFAULT_CONFIG, DEFAULT_URL, AdminUrl, ConfigFile, Json, Seed, check_output, progress, report
 from .train import Voters
 
 if TYPE_CHECKING:
@@ -41,13 +41,10 @@ def features(
     result = correlations(
         source.config, source.examples(files, url if outcomes else None, since), source.problems, seed
     )
-    if json:
-        report(result, as_json=True)
-        return
-    rows = ([one.side, one.level, one.feature, f"{one.pearson:+.4f}", f"{one.present:.0%}"] for one in result.features)
+    rows = [[one.side, one.level, one.feature, f"{one.pearson:+.4f}", f"{one.present:.0%}"] for one in result.features]
     title = f"{result.pairs} pairs, of which {result.positive_ratio:.1%} had a positive reaction"
-    print_table(title, ["of", "level", "feature", "Pearson", "present"], rows)
-    _print_problems(result.problems)
+    table = Section(title, ["of", "level", "feature", "Pearson", "present"], rows)
+    publish(result, "Features", [table, *refusals(result.problems)], json)
 
 
 def compare(
@@ -56,6 +53,7 @@ def compare(
     reading: HowToRead = AS_THEY_ARE,
     voter: Voters = DEFAULT_VOTERS,
     seed: Seed = 0,
+    html: Html = None,
     json: Json = False,
 ) -> None:
     """Test each scorer, each vote and each way of training on items that have no earlier interaction.
@@ -73,6 +71,7 @@ def compare(
     from ..offline.training.fitting import require_libraries
 
     require_libraries()
+    check_output("--html", html, (*files, config))
     challenge = Challenge() if reading.format == "xing" else None
     with source.opened(files) as log, threadpool_limits(1):
         lines = log.read(source.config, source.problems, "by time")
@@ -80,34 +79,38 @@ def compare(
     with progress("Training", study.fits(voter)) as advance:
         result = study.compare(source.config, *split, voter, challenge, seed, advance)
     result.problems = source.problems
-    report(result, as_json=True) if json else _print_comparison(
-        result, "the challenge's score" if challenge else "reward"
+    publish(result, "Cold items", _comparison(result, "the challenge's score" if challenge else "reward"), json, html)
+
+
+def _comparison(result: "Comparison", unit: str) -> list[Section]:
+    method = (
+        f"Trained on {result.training_pairs} pairs. Tested on {result.test_pairs} of {result.test_items} cold items.",
+        "Each item picks a fifth of the users who met it. Intervals are 95%, over the items.",
     )
-
-
-def _print_comparison(result: "Comparison", unit: str) -> None:
-    def span(interval: Interval | None, form: str = ".3f") -> str:
-        return f"{interval.value:{form}} [{interval.low:{form}}, {interval.high:{form}}]" if interval else ""
-
-    print(f"Trained on {result.training_pairs} pairs. Tested on {result.test_pairs} of {result.test_items} cold items.")
-    print("Each item picks a fifth of the users who met it. Intervals are 95%, over the items.\n")
-    rows = [
+    scores = [
         ["chance", "", span(result.chance)],
         *([name, span(one.before), span(one.after)] for name, one in result.scores.items()),
     ]
-    print_table(f"Per item: {unit}", ["", "before feature integration", "after"], rows)
-    rows = [[name, *map(span, ways.values())] for name, ways in result.positive_ratios.items()]
-    print_table("Positive ratio of the picks", ["", "online-only", "fine-tuning", "retraining"], rows)
-    print(f"Weights: {', '.join(f'{name} {weight:.2f}' for name, weight in result.weights.items())}")
-    print(f"On the validation data, the best vote is {result.best_vote} and the best scorer {result.best_scorer}.")
-    print(f"That vote against that scorer:              {span(result.lift_over_best_scorer, '+.1%')}")
-    print(f"That vote against xgboost on raw attributes: {span(result.lift_over_raw_xgboost, '+.1%')}")
-    _print_problems(result.problems)
-
-
-def _print_problems(problems: Problems) -> None:
-    if problems.count:
-        print(f"{problems.count} events were refused:", *problems.first, sep="\n  ")
+    plotted = [("chance", result.chance), *((name, one.after) for name, one in result.scores.items())]
+    ways = [[name, *map(span, ways.values())] for name, ways in result.positive_ratios.items()]
+    lifts = [
+        (f"{result.best_scorer}, the best scorer", result.lift_over_best_scorer),
+        ("xgboost on raw attributes", result.lift_over_raw_xgboost),
+    ]
+    weights = f"The weights are {', '.join(f'{name} {weight:.2f}' for name, weight in result.weights.items())}."
+    return [
+        Section(f"Per item: {unit}", ["", "before feature integration", "after"], scores, method, plotted),
+        Section("Positive ratio of the picks", ["", "online-only", "fine-tuning", "retraining"], ways),
+        Section(
+            f"The best vote on the validation data: {result.best_vote}",
+            ["against", "lift"],
+            [[name, lift(one)] for name, one in lifts],
+            [weights],
+            lifts,
+            True,
+        ),
+        *refusals(result.problems),
+    ]
 
 
 def score(submission: Path, /, *files: Files, json: Json = False) -> None:

@@ -21,6 +21,7 @@ from ..schemas.answers import (
     Shelves,
     Stats,
 )
+from ..schemas.reports import LiveReport
 from ..schemas.requests import AudienceRequest, PageRequest, RankRequest, SendRequest
 from .errors import Refused, ServiceError, Unreachable
 from .retries import patiently
@@ -70,6 +71,9 @@ class HttpClient:
 
     async def erase(self, user: str) -> None:
         await self._call("DELETE", f"/v1/users/{quote(user, safe='').replace('.', '%2E')}", Done)
+
+    async def report(self, shadow_days: int) -> LiveReport:
+        return await self._call("GET", f"/v1/report?days={shadow_days}", LiveReport)
 
     async def declared(self) -> Declared:
         return await self._call("GET", "/v1/declared", Declared)

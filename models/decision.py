@@ -61,6 +61,10 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     where, barred, offset  what a request with `after` needs: the JSON filters, packed keys, and the items before these
     pairs        packed `Pairs` of the learned slots, if the template names a scorer
     pushed       whether it went out in an audience, and so is no sign that its user is active
+    audits       packed, of its seed and of its slots, if they are in the sample
+    trials       by the id of each experiment that counts it, the user's arm and segment
+    seed_level   in the taxonomy, from 1; 0 for none
+    shadow       packed float32: for another system's list, our own rank of each slot
     """
 
     id: str
@@ -88,3 +92,7 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     offset: int = 0
     pairs: bytes = b""
     pushed: bool = False
+    audits: list[bytes] | None = None
+    trials: dict[str, tuple[str, str]] | None = None
+    seed_level: int = 0
+    shadow: bytes = b""

@@ -1,11 +1,11 @@
 """The in-memory tables that every worker holds, and the features that are read from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..schemas.config import Config
+from ..schemas.config import Config, Template
 from .bandits.choice import Chooser
 from .bandits.position import LEARNED_SLOTS, WHOLE_SHELF, PositionBias
 from .catalogue import Catalogue
@@ -46,6 +46,9 @@ class Model:
         self.index = Index(config, self.catalogue, self.statistics)
         self.visit = Visits(config, self.catalogue).of
         self.scoring = Scoring(config)
+        self._logs_pairs = {name for name, template in config.variants if template.scorer_names}
+        self.challengers: dict[str, Callable[[FeatureMatrix, np.random.Generator], Any]] = {}
+        """By template, what scores its candidates in place of its policy, in a simulation."""
         self.hidden_by_user: dict[str, bytes] = {}  # everywhere, so that a degraded answer obeys it too
 
     def update_catalogue(self, values: Sequence[bytes], items: Sequence[bytes]) -> Iterator[None]:
@@ -79,16 +82,18 @@ class Model:
         sources: Sequence[tuple[str, Any]] = (),
         likeness: Likeness | None = None,
         luck: Luck = NO_LUCK,
+        variant: Template | None = None,
     ) -> FeatureMatrix:
+        """`variant` is the template as the user's arm has it."""
         query = Query(self.catalogue, self.statistics, visit, template, keys, rows, sources, likeness, luck)
         x = self.extractor.extract(query)
-        if (ensemble := self.scoring.ensemble) and (names := self.scorers_of(template)):
+        if (ensemble := self.scoring.ensemble) and (names := self.scorers_of(template, variant)):
             self.extractor.add_scores(x, ensemble, names, self.pairs(visit, keys, rows))
         return x
 
-    def scorers_of(self, template: str) -> list[str]:
+    def scorers_of(self, template: str, variant: Template | None = None) -> list[str]:
         """Those that it names and that have been trained."""
-        return self.scoring.offered(self.config.templates[template].scorer_names)
+        return self.scoring.offered((variant or self.config.templates[template]).scorer_names)
 
     def pairs(self, visit: Visit, keys: Keys, rows: Rows) -> Pairs:
         return self.scoring.describer.describe(self.catalogue, self.statistics, visit, keys, rows)
@@ -116,7 +121,7 @@ class Model:
         if pins:
             bias[pins] = 0
         pairs = b""
-        if self.config.templates[template].scorer_names:
+        if template in self._logs_pairs:
             pairs = self.pairs(visit, keys[: len(x)], self.catalogue.items.find(keys[: len(x)])).packed()
         return Decision(
             id=name,

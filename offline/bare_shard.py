@@ -1,10 +1,8 @@
 """The shard without its bandits: it joins a log's feedback, and keeps histories and counts."""
 
-import msgspec
-
 from ..models.decision import Decision
 from ..models.keys import keys_of
-from ..schemas.config import Config, Retention, Template
+from ..schemas.config import Config, Template
 from ..streams.engine import Engine
 from ..streams.entries import Entry, Event, Fact, Listed, Seen
 from ..streams.join import another_list
@@ -13,12 +11,11 @@ from ..streams.join import another_list
 class BareShard:
     def __init__(self, config: Config, counts_reactions: bool = False) -> None:
         scorers = ["logistic"] * counts_reactions  # any will do
-        templates = {
-            name: Template(sources=["request"], scorers=scorers, reward_window=template.reward_window)
-            for name, template in config.templates.items()
-        }
-        forever = Retention(idle_users="99999w")
-        self.engine = Engine(msgspec.structs.replace(config, templates=templates, pages={}, retention=forever))
+        self.engine = Engine(
+            config.for_logged_lists(
+                lambda one: Template(sources=["request"], scorers=scorers, reward_window=one.reward_window)
+            )
+        )
 
     def apply(self, fact: Event, now: float) -> None:
         self.engine.shard.apply(Entry(now, self._without_features(fact) if isinstance(fact, Listed) else [fact]))

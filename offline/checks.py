@@ -13,6 +13,7 @@ from ..schemas.answers import Ledger, Outcome
 from ..schemas.config import ALS_FIELD, CLOCK_FIELDS, Config
 from ..schemas.errors import shown
 from ..schemas.values import parse_time
+from .formats.lines import CANDIDATES, CHANCE, PLACE
 
 _LOW_JOIN_RATE = 0.8
 _NEARLY_ALL = 0.95
@@ -140,7 +141,9 @@ class UndeclaredFields(_Fields):
 
     def findings(self, ledger: Ledger) -> Iterator[str]:
         for side, declared in self._declared.items():
-            own = {"item": {ALS_FIELD, ALS_RUN, "title"}, "context": set(CLOCK_FIELDS)}.get(side, set())
+            own = {"item": {ALS_FIELD, ALS_RUN, "title"}, "context": {*CLOCK_FIELDS, CHANCE, CANDIDATES, PLACE}}.get(
+                side, set()
+            )
             if names := [name for name in self._filled[side] if name not in declared and name not in own]:
                 yield (
                     f"[{side}_fields] lacks {', '.join(map(shown, names[:20]))}, so nothing is learned from "

@@ -11,6 +11,7 @@ from ..models import learned
 from ..schemas.answers import Learned, Receipt, Shelf, Stats
 from ..schemas.config_file import load_config, parse_config
 from ..schemas.errors import convert, unknown
+from ..schemas.reports import LiveReport
 from ..schemas.requests import PageRequest, RankRequest
 from ..streams.engine import Engine
 from ..streams.entries import IMPORT
@@ -67,6 +68,11 @@ class Recommender:
 
     def weights(self, template: str) -> Learned:
         return learned.of_template(self._engine.model, template, self._clock())
+
+    def report(self) -> LiveReport:
+        """Of experiments and shadow mode."""
+        self._engine.checkpoint(self._clock())
+        return self._engine.tables.report()
 
     def stats(self) -> Stats:
         self._engine.checkpoint(self._clock())

@@ -25,6 +25,7 @@ class Shelf(msgspec.Struct, gc=False):
     degraded: bool = False
     logged: bool = False
     propensity: float | UnsetType = UNSET  # of the seed, if the service chose it
+    arms: dict[str, str] | UnsetType = UNSET  # the user's, in each experiment that counts this shelf
 
 
 class Shelves(msgspec.Struct, gc=False):
@@ -155,17 +156,20 @@ class Done(msgspec.Struct):
 
 
 class SlotOutcome(msgspec.Struct, gc=False):
+    """`examined` is the position bias that it counted with, if the outcome has audits."""
+
     item: str
     seen: bool
     reward: float
     actions: list[str]
     pinned: bool | UnsetType = UNSET
+    examined: float | UnsetType = UNSET
 
 
 class Outcome(msgspec.Struct, gc=False):
     """What came of a decision, once its reward window has closed. `items` are in served order.
 
-    `pairs` holds what `train` learns from, if the template names a scorer.
+    `pairs` holds what `train` learns from, if the template names a scorer, and `audits` what `evaluate` does.
     """
 
     decision: str
@@ -178,6 +182,8 @@ class Outcome(msgspec.Struct, gc=False):
     page: str | None = None
     page_position: int | None = None
     pairs: bytes | UnsetType = UNSET
+    audits: list[bytes] | UnsetType = UNSET
+    arms: dict[str, str] | UnsetType = UNSET
 
 
 class DeadLetter(msgspec.Struct):

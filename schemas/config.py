@@ -1,7 +1,7 @@
 """`shelfwise.toml`: its shape and defaults."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -26,10 +26,12 @@ SCORERS: tuple[ScorerName, ...] = get_args(ScorerName)
 VOTES: tuple[VoteName, ...] = get_args(VoteName)
 TRAINED = (*SCORERS, *VOTES)
 DEFAULT_VOTERS: tuple[ScorerName, ...] = ("item_neighbour", "historical_enhancement", "xgboost", "wide_and_deep")
+CHALLENGERS = ("neural_lints", "ranking_network")
 CUSTOM_SOURCE = re.compile(r"\w+(\.\w+)*:\w+")
 TITLE_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 ITEM_SEED = "item"
 ALS_FIELD = "als"
+HOLDOUT = "holdout"
 DEFAULT_PAGE = "home"
 CLOCK_FIELDS = ("hour", "weekday")
 DEFAULT_SHELF_SIZE = 10
@@ -86,6 +88,7 @@ class Template(Section):
     seed_policy: Literal["bandit", "random"] = "bandit"
     scorers: list[str] = []
     audience: Push | None = None
+    shadow: bool = False
 
     @cached_property
     def scorer_names(self) -> list[str]:
@@ -125,6 +128,24 @@ class Page(Section):
     size: PageSize | None = None
     position_decay: Decay = 0.3
     explore: Share = 0.02
+
+
+class Arm(Section):
+    """`share` is of all users. `templates` and `pages` are whole: the usual settings, with the arm's own on top."""
+
+    share: float
+    templates: dict[str, Template]
+    pages: dict[str, Page]
+
+
+class Experiment(Section):
+    """`id` changes with its arms, so that an experiment that is changed starts afresh."""
+
+    id: str
+    arms: dict[str, Arm]
+    control: str
+    templates: list[str]
+    segment: str | None
 
 
 class Learning(Section):
@@ -177,6 +198,7 @@ class Config(Section):
     actions: dict[str, Action] = field(default_factory=default_actions)
     matches: dict[str, str] = {}
     pages: dict[str, Page] = {}
+    experiments: dict[str, Experiment] = {}
     learning: Learning = field(default_factory=Learning)
     kafka: Kafka = field(default_factory=Kafka)
     memory: Memory = field(default_factory=Memory)
@@ -200,12 +222,23 @@ class Config(Section):
         anywhere = [name for name, one in self.templates.items() if not (one.needs_candidates or one.audience)]
         return list(dict.fromkeys([*page.fixed, *(anywhere if page.templates is None else page.templates)]))
 
+    @cached_property
+    def variants(self) -> list[tuple[str, Template]]:
+        """Each template as it usually is, and as each arm has it."""
+        arms = (arm for experiment in self.experiments.values() for arm in experiment.arms.values())
+        return [*self.templates.items(), *(named for arm in arms for named in arm.templates.items())]
+
     def uses_source(self, *names: str) -> bool:
-        return any(name in template.source_names for template in self.templates.values() for name in names)
+        return any(name in template.source_names for _, template in self.variants for name in names)
+
+    def for_logged_lists(self, as_template: Callable[[Template], Template]) -> "Config":
+        """With no pages or experiments, and no user who expires on a log's clock."""
+        templates, forever = {name: as_template(one) for name, one in self.templates.items()}, Retention("99999w")
+        return msgspec.structs.replace(self, templates=templates, pages={}, experiments={}, retention=forever)
 
     @cached_property
     def scorer_names(self) -> list[str]:
-        return list(dict.fromkeys(name for template in self.templates.values() for name in template.scorer_names))
+        return list(dict.fromkeys(name for _, template in self.variants for name in template.scorer_names))
 
     @cached_property
     def remembered_s(self) -> dict[str, float]:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+import msgspec
+
 from . import limits
 from .config import (
     ALS_FIELD,
@@ -17,6 +19,7 @@ from .config import (
     TRAINED,
     Action,
     Config,
+    Experiment,
     Kafka,
     Learning,
     Memory,
@@ -27,6 +30,7 @@ from .config import (
     default_actions,
 )
 from .errors import InvalidInput, convert, unknown
+from .experiments import read_experiment
 from .values import FieldType, parse_duration, parse_id
 
 T = TypeVar("T")
@@ -67,7 +71,32 @@ def parse_config(text: str, folder: Path | None = None) -> Config:
         folder=folder,
     )
     _check(config)
-    return config
+    experiments = {}
+    for name, table in _table(data, "experiments").items():
+        with _within(f"[experiments.{name}]"):
+            experiments[name] = _checked_experiment(config, read_experiment(name, table, config), experiments)
+    return msgspec.structs.replace(config, experiments=experiments)
+
+
+def _checked_experiment(config: Config, experiment: Experiment, others: dict[str, Experiment]) -> Experiment:
+    def changed(one: Experiment) -> set[str]:
+        arms = one.arms.values()
+        return {f"template {name}" for arm in arms for name in arm.templates} | {
+            f"page {name}" for arm in arms for name in arm.pages
+        }
+
+    for name, other in others.items():
+        for both in sorted(changed(experiment) & changed(other)):
+            raise InvalidInput(
+                f"the experiment {name} changes the {both} too; make them arms of one, or narrow `templates`"
+            )
+    for name, arm in experiment.arms.items():
+        with _within(f"arm {name}"):
+            for template in arm.templates.values():
+                _check_template(config, template)
+            for page in arm.pages.values():
+                _check_page(config, page)
+    return experiment
 
 
 def _table(data: dict[str, Any], section: str) -> dict[str, Any]:
@@ -137,9 +166,7 @@ def _check(config: Config) -> None:
             _check_match(config, item_field, user_field)
     for name, template in config.templates.items():
         with _within(f"[templates.{name}]"):
-            _check_sources(config, template)
-            _check_seeds(config, template)
-            _check_rules(config, template)
+            _check_template(config, template)
     for name, page in config.pages.items():
         with _within(f"[pages.{name}]"):
             _check_page(config, page)
@@ -163,6 +190,12 @@ def _check_match(config: Config, item_field: str, user_field: str) -> None:
     _require("user field", user_field, list(config.user_fields))
     if (item_field, user_field) not in config.matched_fields:
         raise InvalidInput(f"{config.item_types[item_field]} cannot be compared with {config.user_fields[user_field]}")
+
+
+def _check_template(config: Config, template: Template) -> None:
+    _check_sources(config, template)
+    _check_seeds(config, template)
+    _check_rules(config, template)
 
 
 def _check_sources(config: Config, template: Template) -> None:

@@ -34,7 +34,9 @@ from .checkpoint import (
     SCORERS,
     SERVED,
     SLOTS,
+    SUMS,
     TOMBSTONE,
+    TRIALS,
     UNSENT,
     VALUE,
     WAITING,
@@ -50,6 +52,7 @@ from .outbox import decode_letter
 from .remembered import routes_in
 from .tally import decode_page
 from .tombstones import route_of_tombstone
+from .trials import decode_sums, decode_trials
 from .waiting import decode_early
 
 MAGIC = b"shelfwise backup\n"
@@ -127,6 +130,8 @@ _READERS: dict[str, Callable[[bytes], object]] = {
     **dict.fromkeys((HISTORY, HIDES, SERVED, IDS), lambda words: memoryview(words).cast("Q")),
     HABITS: habits_in,
     SCORERS: len,
+    SUMS: decode_sums,
+    TRIALS: decode_trials,
     LINKS: decode_links,
     TOMBSTONE: struct.Struct("d").unpack,
     MOMENTS: lambda page: decode_page(page).moments(),
@@ -161,7 +166,7 @@ def _by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
 
 
 def _route(table: str, name: str, value: bytes, origin: int) -> int:
-    if table in (MOMENTS, COUNTS, PROGRESS):
+    if table in (MOMENTS, COUNTS, SUMS, PROGRESS):
         return origin  # they are summed over the shards, so any will do
     if table == SCORERS:
         siblings(name)  # raises for a name that the shard could not read

@@ -14,9 +14,9 @@ _MARKED_IMPORTS = 64
 
 # Read by the shard's owner alone.
 HISTORY, PROFILE, HABITS, SERVED, DECISION, SLOTS, WAITING, IDS = "h", "u", "b", "o", "d", "s", "w", "k"
-LINKS, TOMBSTONE, OUTBOX, UNSENT = "l", "t", "p", "n"
+LINKS, TOMBSTONE, OUTBOX, UNSENT, TRIALS = "l", "t", "p", "n", "e"
 # Read by every worker.
-ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, SCORERS, PROGRESS = "i", "v", "x", "m", "c", "r", "g", "z"
+ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, SCORERS, SUMS, PROGRESS = "i", "v", "x", "m", "c", "r", "g", "y", "z"
 
 Changes = dict[str, bytes | None]
 """None deletes the key."""

@@ -1,7 +1,7 @@
 """The decisions of one shard whose reward windows are still open."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -12,7 +12,7 @@ from ..schemas.answers import Outcome, SlotOutcome
 from .by_user import ByUser
 from .checkpoint import DECISION, SLOTS, Checkpoint, Records
 from .intake import OWNER_END
-from .slots import OpenDecision, Slots
+from .slots import OpenDecision, Slots, examined_in
 
 _OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 1600, 90, 900  # Python's objects, as measured with short ids
 _IMPORTED_SHARE = 1 / 8
@@ -38,7 +38,8 @@ class OpenDecisions:
     Imported ones have a budget of their own, so that a year of lists closes no live one early.
     """
 
-    def __init__(self, stored: Records) -> None:
+    def __init__(self, stored: Records, on_close: Callable[[OpenDecision], None]) -> None:
+        self._on_close = on_close
         self.by_id: dict[str, OpenDecision] = {}
         self.changed: set[str] = set()
         self._by_user = ByUser()
@@ -58,6 +59,7 @@ class OpenDecisions:
         decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
         size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
         size += len(decision.barred) + len(decision.where) + len(decision.pairs) + _CHOICE_BYTES * len(decision.choices)
+        size += sum(map(len, decision.audits or ()))
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
         pool = self._pool(slots)
         heapq.heappush(pool.deadlines, (slots.deadline, slots.last, decision.id))
@@ -78,6 +80,7 @@ class OpenDecisions:
             while pool.deadlines and (pool.deadlines[0][0] <= clock or pool.size_bytes > budget):
                 deadline, last, name = heapq.heappop(pool.deadlines)
                 if name in self.by_id:  # unless it was erased
+                    self._on_close(self.by_id[name])
                     outcome = _outcome(self._drop(name))
                     self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
                     yield name, deadline > clock and (pool is self._live or last >= self._imported_through)
@@ -118,6 +121,10 @@ def _outcome(opened: OpenDecision) -> Outcome:
         items[slot].pinned = True
     name = decision.id.removeprefix(f"{decision.user or ''}{OWNER_END}")
     choice = decision.seed, decision.propensity, decision.page, decision.page_position
-    return Outcome(
-        name, decision.user, decision.template, decision.time, items, *choice, decision.pairs or msgspec.UNSET
-    )
+    outcome = Outcome(name, decision.user, decision.template, decision.time, items, *choice)
+    outcome.pairs, outcome.audits = decision.pairs or msgspec.UNSET, decision.audits or msgspec.UNSET
+    for item, bias in zip(items, examined_in(opened).tolist(), strict=True) if decision.audits else ():
+        item.examined = bias
+    if decision.trials:
+        outcome.arms = {experiment.rpartition("#")[0]: arm for experiment, (arm, _) in decision.trials.items()}
+    return outcome

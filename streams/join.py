@@ -1,5 +1,7 @@
 """Joins impressions and interactions to their decisions, under duplicates and in any order."""
 
+import numpy as np
+
 from ..models.decision import Decision
 from ..models.keys import key_of, keys_of
 from ..models.model import Model
@@ -10,7 +12,8 @@ from .entries import Acted, Listed, Seen
 from .evidence import Evidence
 from .intake import route_of_decision
 from .remembered import Remembered
-from .slots import OpenDecision, Slots, act, flags_after_impression, is_rewarded
+from .slots import OpenDecision, Slots, act, flags_after_impression, is_rewarded, successes_in
+from .trials import Trials
 from .users import Users
 from .waiting import Early, Feedback, Waiting
 
@@ -26,6 +29,7 @@ class Join:
         model: Model,
         users: Users,
         evidence: Evidence,
+        trials: Trials,
         closed: Remembered,
         progress: Progress,
         stored: Records,
@@ -37,7 +41,8 @@ class Join:
         self._ledger = progress.ledger
         self._evictions = progress.evictions
         self._seeds = progress.seeds
-        self._open = OpenDecisions(stored)
+        self._open = OpenDecisions(stored, trials.closed)
+        self._trials = trials
         self._waiting = Waiting(stored.pop(WAITING, {}))
         config = model.config
         self._windows = {name: template.reward_window_s for name, template in config.templates.items()}
@@ -79,6 +84,8 @@ class Join:
 
     def served(self, decision: Decision, at: float) -> None:
         if decision.id not in self._open.by_id:
+            if decision.trials:
+                self._trials.served(decision)
             self._catch_up(self._start(decision, at), self._waiting.take(decision.id))
             if decision.propensity is not None:
                 choices, consistent = self._seeds.get(decision.template, (0, 0))
@@ -151,6 +158,10 @@ class Join:
         features = model.features(visit, known, keys, model.catalogue.items.find(keys))
         decision = model.decision(event.decision, event.user, known, visit, event.ranked, keys, features)
         decision.template = event.template
+        if model.config.templates[known].shadow:
+            scores = features @ model.statistics.posterior(known).mean
+            order = np.lexsort((keys, -scores))  # a tie must not fall back on the logged order
+            decision.shadow = order.argsort().astype(np.float32).tobytes()
         return decision
 
     def _start(self, decision: Decision, at: float, imported: bool = False) -> OpenDecision:
@@ -226,7 +237,10 @@ class Join:
         if decision.page:
             first = event.reward > 0 and not is_rewarded(slots.rewards, decision.pins)
             self._users.met_shelf(decision, not any(slots.flags), first)
+        before = successes_in(slots) if decision.trials else 0
         act(slots, slot, event.reward)
+        if decision.trials and (after := successes_in(slots)) != before:
+            self._trials.succeeded(decision, after - before, bool(after) - bool(before))
         self._evidence.add_interest(item, slots.bucket, 0 if pinned else event.weight)
         self._open.changed.add(decision.id)
         self._ledger.applied += 1

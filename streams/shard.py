@@ -24,6 +24,7 @@ from .checkpoint import (
     PROGRESS,
     REJECTS,
     SCORERS,
+    SUMS,
     TOMBSTONE,
     UNSENT,
     VALUE,
@@ -61,6 +62,7 @@ from .rejects import Rejects
 from .remembered import Remembered
 from .tally import Tally
 from .tombstones import Tombstones
+from .trials import Trials
 from .unsent import Unsent
 from .users import USER_TABLES, Users
 from .waiting import decode_early, sender_of
@@ -87,7 +89,8 @@ class Shard:
         self._tombstones = Tombstones(stored.pop(TOMBSTONE, {}), config.retention.seconds("erasures"))
         self._tally = Tally(config, stored)
         self._evidence = Evidence(model, self._tally, self.progress.templates)
-        self._join = Join(model, self.users, self._evidence, self._remembered, self.progress, stored)
+        self._trials = Trials(self.users, stored.pop(SUMS, {}))
+        self._join = Join(model, self.users, self._evidence, self._trials, self._remembered, self.progress, stored)
         self._identities = Identities(self.users, self._join, self._tombstones, self._post)
         self._clock = IntakeClock(sources)
         self._rejects = Rejects(stored.pop(REJECTS, {}).get(""), config.retention.seconds("logs"))
@@ -158,7 +161,7 @@ class Shard:
         self._rejects.take_changes(checkpoint, self._now)
         checkpoint.private |= self._remembered.take_changes() | self.outbox.take_changes()
         checkpoint.private |= self._tombstones.take_changes(self._now)
-        checkpoint.shared |= self._tally.take_changes()
+        checkpoint.shared |= self._tally.take_changes() | self._trials.take_changes()
         progress.number, progress.pending = progress.number + 1, self._join.pending or self._any_expired()
         checkpoint.offset = progress.offset
         checkpoint.private[PROGRESS] = checkpoint.shared[PROGRESS] = msgspec.json.encode(progress)
@@ -251,6 +254,8 @@ class Shard:
             elif table == SCORERS:
                 if not any(whole_model(self._model_parts, own) for own in self._model_parts):  # or a newer one goes
                     self._next.shared |= store_part(self._model_parts, Trained(name, value))
+            elif table == SUMS:
+                self._trials.restore(name, value)
             elif table == IDS:
                 self._remembered.add_hashes(np.frombuffer(value, np.uint64))
             elif table == TOMBSTONE:

@@ -72,3 +72,11 @@ def mode_of(flags: Bytes) -> Any:
 def examined(flags: Bytes, bias: FloatTable) -> Floats:
     """The position bias that each slot counts with. An action implies that its item was seen."""
     return np.where(mode_of(flags) == WHOLE_SHELF, bias[:, WHOLE_SHELF], bias[:, ITEMISED]) * (flags != 0)
+
+
+def examined_in(opened: OpenDecision) -> Floats:
+    return examined(np.frombuffer(opened.slots.flags, np.uint8), np.frombuffer(opened.decision.bias).reshape(-1, 2))
+
+
+def successes_in(slots: Slots) -> int:
+    return sum(reward > 0 for reward in memoryview(slots.rewards).cast("d"))

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from ..models.experiments.report import live_report
+from ..models.experiments.sums import Sums, added
 from ..models.model import Model
 from ..schemas.answers import DeadLetter, SeedTotals, Stats, TemplateTotals
+from ..schemas.reports import LiveReport
 from .checkpoint import (
     COUNTS,
     HIDES,
@@ -14,6 +17,7 @@ from .checkpoint import (
     PROGRESS,
     REJECTS,
     SCORERS,
+    SUMS,
     VALUE,
     Changes,
     Progress,
@@ -21,6 +25,7 @@ from .checkpoint import (
 )
 from .model_parts import whole_model
 from .tally import decode_page
+from .trials import decode_sums
 
 
 class Tables:
@@ -29,6 +34,7 @@ class Tables:
         self.progress = [Progress(partitions) for _ in range(partitions)]
         self._pages: dict[tuple[int, str], bytes] = {}
         self._model_parts: dict[str, bytes] = {}
+        self._sums: dict[str, dict[int, bytes]] = {}
         self._rejects: dict[int, bytes] = {}
 
     def apply(self, shard: int, changes: Changes) -> Iterator[None]:
@@ -44,6 +50,8 @@ class Tables:
                 self.model.hidden_by_user[key[1:]] = value
             elif key[0] == HIDES:
                 self.model.hidden_by_user.pop(key[1:], None)
+            elif key[0] == SUMS and value:
+                self._sums.setdefault(key[1:], {})[shard] = value
             elif key == REJECTS:
                 self._rejects[shard] = value or b"[]"
         self._follow_scorers({key[1:]: part for key, part in changes.items() if key[0] == SCORERS})
@@ -79,6 +87,12 @@ class Tables:
         counts = {name: total.seeds.get(name, (0, 0)) for name in self.model.seed_choosers}
         seeds = {name: SeedTotals(choices, best / max(1, choices)) for name, (choices, best) in counts.items()}
         return Stats(total.ledger, total.templates, total.evictions, seeds)
+
+    def report(self, shadow_days: int = 7) -> LiveReport:
+        def sums_of(name: str) -> Sums:
+            return added(map(decode_sums, self._sums.get(name, {}).values()))
+
+        return live_report(self.model.config, sums_of, shadow_days)
 
     def recent_dead_letters(self) -> list[DeadLetter]:
         """The latest first."""

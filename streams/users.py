@@ -9,10 +9,10 @@ from ..models import habits, history
 from ..models.decision import Decision
 from ..models.records import Record, decode_record, encode_record, merged_records
 from ..models.visit import UserState
-from .checkpoint import HABITS, HIDES, HISTORY, LINKS, PROFILE, SERVED, Checkpoint, Records
+from .checkpoint import HABITS, HIDES, HISTORY, LINKS, PROFILE, SERVED, TRIALS, Checkpoint, Records
 from .entries import Acted
 
-USER_TABLES = (HISTORY, PROFILE, HABITS, SERVED, HIDES, LINKS)
+USER_TABLES = (HISTORY, PROFILE, HABITS, SERVED, HIDES, LINKS, TRIALS)
 
 _MOST_HIDES, _MOST_FOLLOWS = 50_000, 1000
 _EXPIRIES_PER_CHECKPOINT = 20_000
@@ -30,6 +30,7 @@ _MERGES = {
     HISTORY: history.merged,
     PROFILE: merged_records,
     HABITS: habits.merged_habits,
+    TRIALS: lambda ours, theirs: theirs,  # only a restore merges them, and brings the longer record
     SERVED: partial(_union, habits.SERVED_ROW_BYTES, habits.MOST_SERVED),
     HIDES: partial(_union, 8, _MOST_HIDES),
 }
@@ -42,7 +43,7 @@ class Users:
         self.tables = {table: stored.pop(table, {}) for table in USER_TABLES}
         by_activity = sorted(self.tables[HISTORY].items(), key=lambda user: history.last_active(user[1]))
         self.tables[HISTORY] = dict(by_activity)
-        self._histories, self._profiles, self._habits, self._served, self._hides, _ = self.tables.values()
+        self._histories, self._profiles, self._habits, self._served, self._hides, *_ = self.tables.values()
         self._changed: dict[str, set[str]] = {table: set() for table in self.tables}
         self.active = self._changed[HISTORY]
         self.watcher: Callable[[list[str]], None] | None = None

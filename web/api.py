@@ -32,9 +32,10 @@ from ..schemas.answers import (
 )
 from ..schemas.errors import DECODE_ERRORS, InvalidInput, shown, unknown
 from ..schemas.events import Event, split_json, split_lines
+from ..schemas.reports import LiveReport
 from ..schemas.requests import AudienceRequest, PageRequest, RankRequest, SendRequest, decode_request
 from ..schemas.topics import TOPICS, topic_schema
-from ..schemas.values import parse_id, parse_time
+from ..schemas.values import parse_id, parse_number, parse_time
 from ..streams import admin
 from ..streams.audiences import TASK_PATH, Audiences
 from ..streams.entries import IMPORT
@@ -54,6 +55,7 @@ _FLAGS = {"true": True, "1": True, "": True, "false": False, "0": False}
 _WAIT = "wait", "Return once rankings and stats reflect the events."
 _IMPORTED = "imported", "An event with no `time` may be of any age, and so counts as older than an erasure."
 _MERGE = "merge", "Allow a service that already holds data."
+_DAYS = "days", "How many of its latest days shadow mode reports on; 7 by default."
 _SINCE = "since", "Only those written from this time on: ISO 8601 or Unix seconds."
 _LOGS: tuple[tuple[OutputLog, str, type], ...] = (
     ("outcomes", "The decisions whose reward windows have closed", Outcome),
@@ -175,6 +177,7 @@ class _Api:
             ),
             Call("POST", TASK_PATH, "admin", "Between workers: their part of an audience", self.task, bytes, bytes),
             *logs,
+            Call("GET", "/v1/report", "admin", "Experiments and shadow mode", self.report, LiveReport, texts=(_DAYS,)),
             Call("GET", "/v1/scorers", "admin", "The trained model that this worker serves", self.scorers, Scorers),
             Call("GET", "/v1/scorers/model", "admin", "That model's file", self.model, bytes),
             Call("PUT", "/v1/scorers/model", "admin", "Gives every worker a new model", self.put_model, Scorers, bytes),
@@ -207,6 +210,11 @@ class _Api:
     async def weights(self, read: Callable[[Model, str, float], Learned], request: web.Request) -> web.Response:
         self._worker.require_tables()
         return _json(read(self._worker.model, request.match_info["name"], time.time()))
+
+    async def report(self, request: web.Request) -> web.Response:
+        self._worker.require_tables()
+        days = parse_number(request.query.get("days", 7), "days")
+        return _json(self._worker.tables.report(max(1, min(int(days), 1000))))
 
     async def declared(self, _: web.Request) -> web.Response:
         config = self._worker.model.config

@@ -10,7 +10,7 @@ class Origin:
     """A template with one source has no use for its flag, so that stays 0."""
 
     def __init__(self, config: Config) -> None:
-        templates = config.templates.values()
+        templates = [template for _, template in config.variants]
         mixed = [name for template in templates if len(template.source_names) > 1 for name in template.source_names]
         self._columns = {name: column for column, name in enumerate(dict.fromkeys(mixed))}
         self.features = [Feature(f"source({name})") for name in self._columns]

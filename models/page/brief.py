@@ -1,16 +1,17 @@
 """What one request asks of one template, worked out before any retrieval."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...schemas import limits
-from ...schemas.config import DEFAULT_SHELF_SIZE, Template
+from ...schemas.config import DEFAULT_SHELF_SIZE, Page, Template
 from ...schemas.filters import UNKNOWABLE, Clause, bind
 from ...schemas.requests import Request
 from ...schemas.values import parse_fields, parse_ids
 from ..context import DistinctValues, clock, parse_context
+from ..experiments.assignment import arm_of
 from ..habits import served_since
 from ..kernel import FilterArrays, Keys, Rows
 from ..keys import NO_KEYS, keys_of
@@ -23,7 +24,10 @@ _DEFAULT_MIN_SIZE = 4
 
 @dataclass(slots=True)
 class Call:
-    """One request. `filters` and the keys in `excluded` are its own, and those of the shelf that it continues."""
+    """One request. `filters` and the keys in `excluded` are its own, and those of the shelf that it continues.
+
+    `arms` are its user's by experiment, and `templates` and `pages` what those change.
+    """
 
     request: Request
     user: str | None
@@ -33,6 +37,9 @@ class Call:
     filters: list[dict[str, Any]]
     clauses: list[Clause]
     excluded: Keys
+    arms: dict[str, str] = field(default_factory=dict)
+    templates: dict[str, Template] = field(default_factory=dict)
+    pages: dict[str, Page] = field(default_factory=dict)
 
     def placeholder(self, name: str) -> Any:
         scope, _, name = name.partition(".")
@@ -59,15 +66,23 @@ class Brief:
         return min(self.size, self.template.min_size or (1 if relaxed else _DEFAULT_MIN_SIZE))
 
 
+class _Rules(NamedTuple):
+    where: list[Clause]
+    when: list[Clause]
+    caps: Rows
+
+
 class Briefs:
     def __init__(self, model: Model) -> None:
         self._model = model
         config = self._config = model.config
-        self._where = {name: config.where_clauses(template.where) for name, template in config.templates.items()}
-        self._when = {name: config.when_clauses(template.when) for name, template in config.templates.items()}
-        self._caps = {
-            name: np.array([template.max_per.get(field, 0) for field in config.label_fields], np.int32)
-            for name, template in config.templates.items()
+        self._rules = {
+            id(template): _Rules(
+                config.where_clauses(template.where),
+                config.when_clauses(template.when),
+                np.array([template.max_per.get(field, 0) for field in config.label_fields], np.int32),
+            )
+            for _, template in config.variants
         }
         self._distinct = DistinctValues()
         self._no_filter = compile_conditions([], model.catalogue)
@@ -78,14 +93,30 @@ class Briefs:
         clauses = [clause for where in filters for clause in self._config.where_clauses(where)]
         return Call(request, user, state, context, self._model.visit(state, context, now), filters, clauses, excluded)
 
+    def enrol(self, call: Call) -> None:
+        """A visitor with no id is in no experiment."""
+        for name, experiment in self._config.experiments.items() if call.user else ():
+            call.arms[name] = arm = arm_of(name, experiment, call.user or "")
+            call.templates |= experiment.arms[arm].templates
+            call.pages |= experiment.arms[arm].pages
+
+    def template(self, call: Call, name: str) -> Template:
+        return call.templates.get(name) or self._config.template(name)
+
+    def _rules_of(self, call: Call, name: str) -> _Rules:
+        return self._rules[id(self.template(call, name))]
+
     def brief(self, call: Call, name: str, size: int | None = None) -> Brief:
-        template = self._config.template(name)
+        template = self.template(call, name)
         barred = np.concatenate([call.excluded, self.barred(call.user, call.state, name, call.visit.time)])
         size = size or template.size or DEFAULT_SHELF_SIZE
-        return Brief(call, name, template, size, self.where(call, name), barred, self._caps[name])
+        return Brief(call, name, template, size, self.where(call, name), barred, self._rules_of(call, name).caps)
 
     def where(self, call: Call, name: str) -> FilterArrays:
-        conditions = [bind(clause, call.placeholder, call.visit.time) for clause in (*self._where[name], *call.clauses)]
+        conditions = [
+            bind(clause, call.placeholder, call.visit.time)
+            for clause in (*self._rules_of(call, name).where, *call.clauses)
+        ]
         return compile_conditions(conditions, self._model.catalogue) if conditions else self._no_filter
 
     def barred(self, user: str | None, state: UserState, name: str, now: float) -> Keys:
@@ -99,11 +130,13 @@ class Briefs:
 
     def suits(self, call: Call, name: str) -> bool:
         """Whether the template's `when` holds."""
-        return all(self._holds(call, clause) for clause in self._when[name])
+        return all(self._holds(call, clause) for clause in self._rules_of(call, name).when)
 
     def suits_user(self, call: Call, name: str) -> bool:
         """The same where there is no visit, so that only the conditions on the user count."""
-        return all(self._holds(call, clause) for clause in self._when[name] if clause.field.startswith("user."))
+        return all(
+            self._holds(call, clause) for clause in self._rules_of(call, name).when if clause.field.startswith("user.")
+        )
 
     def _holds(self, call: Call, clause: Clause) -> bool:
         hour, weekday = clock(call.context, call.visit.time)

@@ -10,6 +10,7 @@ import numpy as np
 from ...schemas.errors import InvalidInput
 from ...schemas.requests import Pin
 from ...schemas.values import parse_ids
+from .. import audit
 from ..bandits.position import MEASURED_SLOTS
 from ..decision import Choice, Exploration
 from ..features.base import Luck
@@ -39,6 +40,7 @@ class Draft:
     scores: Any
     named: list[tuple[Keys, list[str]]]
     exploration: Exploration | None = None
+    audits: list[bytes] = field(default_factory=list)
     pins: list[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     propensity: float | None = None
@@ -87,7 +89,12 @@ class Content:
             pool = pools.get(index) or self._sources.gather(brief, offer.seed(index), barred)
             draft = self._arrange(brief, offer.seed(index), pool, barred, pins)
             if len(draft.keys) >= need:
-                draft.choices.append(self._model.seed_choosers[brief.name].choice(offer.options, index))
+                chooser = self._model.seed_choosers[brief.name]
+                draft.choices.append(chooser.choice(offer.options, index))
+                if self._chance.random() * chances[index] < audit.SEED_SHARE:
+                    draft.audits += audit.of_seed(
+                        chooser.prior.layout, offer.options.features, np.array(chances), index
+                    )
                 draft.propensity, draft.consistent = chances[index], chances[index] == max(chances)
                 return draft
             usable[index] = False  # in this order, items with several values used up `max_per` early
@@ -96,7 +103,7 @@ class Content:
     def _arrange(self, brief: Brief, seed: Seed, pool: Pool, barred: Keys, pins: Sequence[Pin]) -> Draft:
         luck = Luck(self._chance.getrandbits(63), np.zeros(len(pool.keys)))
         candidates = pool.keys, pool.rows, pool.sources, pool.likeness
-        features = self._model.features(brief.call.visit, brief.name, *candidates, luck)
+        features = self._model.features(brief.call.visit, brief.name, *candidates, luck, brief.template)
         scores = self._scores(brief, pool, features, luck)
         order = (-scores).argsort(kind="stable")
         pinned = self._pinned(brief, seed, barred, pins) if pins else None
@@ -107,48 +114,54 @@ class Content:
             shown = order[self._varied(brief, pool.rows[order], brief.size, ahead)]
         else:
             shown = order[: brief.size - len(ahead)].copy()
-        exploration = None
-        if self._chance.random() < brief.template.explore:
-            exploration = self._explore(brief, pool.rows, order, shown, ahead)
+        exploration, audits = None, []
+        if len(shown) and self._chance.random() < brief.template.explore:
+            exploration, options = self._explore(brief, pool.rows, order, shown, ahead)
+            if not pinned:
+                places = [options.index(one) for one in shown.tolist()]
+                layout, turns = self._model.extractor.prior.layout, _turns(pool)[options]
+                audits = audit.of_slots(layout, features[options], turns, places, len(shown))
         parts = pool.keys[shown], pool.rows[shown], features[shown], scores[shown]
-        draft = Draft(brief, seed, *parts, pool.named, exploration)
+        draft = Draft(brief, seed, *parts, pool.named, exploration, audits)
         if pinned:
             _insert(draft, *pinned)
         return draft
 
     def _scores(self, brief: Brief, pool: Pool, features: FeatureMatrix, luck: Luck) -> Any:
         model, policy = self._model, brief.template.policy
+        if challenger := model.challengers.get(brief.name):
+            return challenger(features, self._rng)
         if policy == "bandit":
             posterior = model.statistics.posterior(brief.name)
             return features @ posterior.draw(self._rng).astype(np.float32) + posterior.noise * luck.drawn
         if policy == "affinity":
             return model.extractor.affinity_scores(features)
-        turns = np.full(len(features), np.inf)
-        for _, offered in pool.sources or [("", np.arange(len(features)))]:
-            turns[offered] = np.minimum(turns[offered], np.arange(len(offered)) + self._rng.random(len(offered)))
-        return 1 / (1 + turns)
+        return 1 / (1 + _turns(pool) + self._rng.random(len(features)))
 
     def _varied(self, brief: Brief, rows: Rows, size: int, ahead: Rows = NO_ROWS) -> Any:
         """Positions in `rows`. The items `ahead` count towards `size` and `max_per`."""
         kept = varied(np.concatenate([ahead, rows]), size, len(ahead), brief.caps, self._model.catalogue.arrays())
         return kept[len(ahead) :] - len(ahead)
 
-    def _explore(self, brief: Brief, rows: Rows, order: Any, shown: Any, ahead: Rows) -> Exploration | None:
-        """Swaps two slots of `shown`, or fills one from the candidates that missed the shelf."""
-        if len(order) > len(shown) > 0 and (len(shown) < 2 or self._chance.random() < 0.5):
-            slot, others = self._chance.randrange(len(shown)), order[~np.isin(order, shown)].tolist()
-            if brief.caps.any():
-                rest = np.concatenate([ahead, rows[np.delete(shown, slot)]])
-                others = [one for one in others if len(self._varied(brief, rows[one : one + 1], len(rest) + 1, rest))]
-            if not others:
-                return None
+    def _explore(
+        self, brief: Brief, rows: Rows, order: Any, shown: Any, ahead: Rows
+    ) -> tuple[Exploration | None, list[int]]:
+        """Swaps two slots of `shown`, or fills one from the candidates that missed the shelf.
+
+        It also returns the options: those that were to be shown, and then those that could have filled the slot.
+        """
+        slot, best, others = self._chance.randrange(len(shown)), shown.tolist(), order[~np.isin(order, shown)].tolist()
+        if brief.caps.any():
+            rest = np.concatenate([ahead, rows[np.delete(shown, slot)]])
+            others = [one for one in others if len(self._varied(brief, rows[one : one + 1], len(rest) + 1, rest))]
+        if others and self._chance.random() < 0.5:
             shown[slot] = self._chance.choice(others)
-            return Exploration([slot], choices=len(others))
+            return Exploration([slot], choices=len(others)), best + others
         if len(shown) < 2:
-            return None
+            return None, best + others
         slots = two_slots(len(shown), self._chance)
         shown[slots] = shown[slots[::-1]]
-        return Exploration(slots)
+        return Exploration(slots), best + others
 
     def _pinned(
         self, brief: Brief, seed: Seed, barred: Keys, pins: Sequence[Pin]
@@ -161,6 +174,14 @@ class Content:
         search = Search(brief.where, without_traits(seed.narrowing), barred, brief.caps)
         places, keys, rows = self._sources.admitted(keys_of(ids), search)
         return ([pins[at].position - 1 for at in places], keys, rows, [ids[at] for at in places]) if len(keys) else None
+
+
+def _turns(pool: Pool) -> Any:
+    """Each candidate's best place in the order of a source."""
+    turns = np.full(len(pool.keys), np.inf)
+    for _, offered in pool.sources or [("", np.arange(len(turns)))]:
+        turns[offered] = np.minimum(turns[offered], np.arange(len(offered)))
+    return turns
 
 
 def _insert(draft: Draft, slots: list[int], keys: Keys, rows: Rows, ids: list[str]) -> None:

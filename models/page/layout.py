@@ -44,7 +44,7 @@ class Layout:
 
     def shelves(self, call: Call, name: str, size: int | None) -> list[Draft]:
         config = self._model.config
-        page = config.all_pages[name]
+        page = call.pages.get(name) or config.all_pages[name]
         templates = config.templates_of(page)
         size = size or page.size or max(_DEFAULT_PAGE_SIZE, len(templates))
         briefs = {one: self._briefs.brief(call, one) for one in templates if self._briefs.suits(call, one)}
@@ -57,7 +57,7 @@ class Layout:
             for nth in range(brief.template.per_page or (size if one in offers else 1))
         ]
         options = self._weigh(call, name, arms, offers)
-        turns = self._turns(page, arms, options, size)
+        turns = self._turns(page, briefs, arms, options, size)
         placed = self._fill(briefs, offers, turns, size, False) or self._fill(briefs, offers, turns, size, True)
 
         fixed = sum(template in page.fixed and nth == 0 for (template, nth), _ in placed)
@@ -77,15 +77,15 @@ class Layout:
         crossed = np.ones(subjects.shape, np.int32)
         return self._model.page_choosers[page].weigh(self._model.statistics, call.visit, x, subjects, crossed)
 
-    def _turns(self, page: Page, arms: list[Arm], options: Options, size: int) -> list[str]:
+    def _turns(self, page: Page, briefs: dict[str, Brief], arms: list[Arm], options: Options, size: int) -> list[str]:
         """Templates in the order to try them. One with no `per_page` comes again only to fill a short page."""
-        templates, scores = self._model.config.templates, options.draw(self._rng).tolist()
+        scores = options.draw(self._rng).tolist()
 
         def standing(index: int) -> tuple[int, float]:
             name, nth = arms[index]
             if name in page.fixed and nth == 0:
                 return -1, page.fixed.index(name)
-            return 0 if templates[name].per_page else nth, -scores[index]
+            return 0 if briefs[name].template.per_page else nth, -scores[index]
 
         ranked = sorted(map(lambda index: (*standing(index), arms[index][0]), range(len(arms))))  # noqa: C417
         turns, fixed = [name for *_, name in ranked], sum(tier < 0 for tier, *_ in ranked)

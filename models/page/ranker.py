@@ -14,6 +14,7 @@ from ...schemas.requests import PageRequest, Pin, RankRequest, Request
 from ...schemas.values import parse_id, parse_ids
 from ..bandits.position import ITEMISED, WHOLE_SHELF
 from ..decision import ID_RANDOM_BITS, Decision, decision_id, route_of
+from ..experiments.assignment import segment_of
 from ..model import Model
 from ..visit import UserState
 from .brief import Brief, Briefs
@@ -60,6 +61,8 @@ class Ranker:
             if len(msgspec.json.encode(filters)) > limits.EVENT_BYTES:
                 raise InvalidInput(f"the filters of this shelf take more than {limits.EVENT_BYTES} bytes")
         call = self._briefs.call(request, user, state, now, filters)
+        self._briefs.enrol(call)
+        template = self._briefs.template(call, request.template)
         if earlier:
             shown_before = np.frombuffer(earlier.barred + earlier.keys, np.uint64)
             call.excluded = np.union1d(call.excluded, shown_before)
@@ -83,6 +86,7 @@ class Ranker:
         if name not in pages:
             raise unknown("page", name, pages)
         call = self._briefs.call(request, user, state, now, [request.where] if request.where else [])
+        self._briefs.enrol(call)
         drafts = self._layout.shelves(call, name, request.size)
         # So that a shelf that is continued brings no item of the others.
         call.excluded = np.concatenate([call.excluded, *(draft.keys for draft in drafts)])[: 2 * limits.CANDIDATES]
@@ -126,13 +130,37 @@ class Ranker:
         slots = ids, draft.keys, draft.features, offset, shelf_bias, draft.pins
         decision = self._model.decision(name, call.user, brief.name, call.visit, *slots)
         decision.exploration, decision.choices = draft.exploration, draft.choices
-        decision.comparable = not (offset or draft.pins or (draft.exploration and draft.exploration.choices))
+        # Swapped and unswapped shelves must be alike, which those of an arm that swaps more or less often are not.
+        is_usual = brief.template.explore == self._model.config.templates[brief.name].explore
+        decision.comparable = is_usual and not (
+            offset or draft.pins or (draft.exploration and draft.exploration.choices)
+        )
+        decision.audits = None if offset else draft.audits or None
         decision.seed = self._seeds.labels(brief.template, draft.seed)
         decision.propensity, decision.consistent = draft.propensity, draft.consistent
         decision.where = msgspec.json.encode(call.filters) if call.filters else b""
         decision.barred, decision.offset = call.excluded.tobytes(), offset
         title = self._seeds.title(brief.name, brief.template, draft.seed)
-        return Shelf(name, brief.name, title, decision.seed, items, propensity=draft.propensity or UNSET), decision
+        shelf = Shelf(name, brief.name, title, decision.seed, items, propensity=draft.propensity or UNSET)
+        if call.arms:
+            self._count_in_experiments(draft, shelf, decision)
+        return shelf, decision
+
+    def _count_in_experiments(self, draft: Draft, shelf: Shelf, decision: Decision) -> None:
+        """Each counts every shelf of a page, and a single shelf if it is one of its own templates."""
+        call, config = draft.brief.call, self._model.config
+        on_page = isinstance(call.request, PageRequest)
+        arms = {
+            name: arm
+            for name, arm in call.arms.items()
+            if on_page or shelf.template in config.experiments[name].templates
+        }
+        shelf.arms, decision.trials = arms or UNSET, {}
+        for name, arm in arms.items():
+            experiment = config.experiments[name]
+            decision.trials[experiment.id] = (arm, segment_of(config, experiment, call.visit.profile, call.context))
+        if draft.brief.template.seeds and draft.seed.rows:
+            decision.seed_level = len(self._model.catalogue.taxonomy.lineage(draft.seed.rows[0]))
 
     def _items(self, draft: Draft) -> list[ShelfItem]:
         catalogue, fields = self._model.catalogue, draft.brief.call.request.fields

@@ -63,7 +63,7 @@ class Sources:
         self._index = model.index
         self._seeds = seeds
         self._rng = rng
-        names = {name for template in model.config.templates.values() for name in template.source_names}
+        names = {name for _, template in model.config.variants for name in template.source_names}
         self._custom = {name: CustomSource(name, model.config.folder) for name in names - {*SOURCES, *TRAINED}}
         self._built_in = {
             "popular": self._popular,

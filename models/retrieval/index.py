@@ -46,7 +46,7 @@ class Index:
         self._half_life_s = config.learning.half_life_s
         self.popular = Heaps(catalogue, self._popularity, _POPULARITY_TOLERANCE)
         dated = {"new", *TRAINED, *(["personal"] if config.matched_fields else [])}
-        by_date = {self._date_of(one) for one in config.templates.values() if dated.intersection(one.source_names)}
+        by_date = {self._date_of(one) for _, one in config.variants if dated.intersection(one.source_names)}
         self._newest = {field: Heaps(catalogue, partial(self._recency, field)) for field in by_date}
         searched = catalogue.vectors if config.uses_source("personal", "similar", *TRAINED) else ()
         self._neighbours = {field: Neighbours(catalogue, field) for field in searched}

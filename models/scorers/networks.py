@@ -6,7 +6,7 @@ import numpy as np
 
 from .inputs import Arrays, Encoder, Inputs
 
-LAYERS = 2
+WIDTHS = (64, 32)
 
 
 def logits(xp: Any, weights: Arrays, pooling: Any, scaled: Any, tokens: Any, crosses: Any) -> Any:
@@ -22,11 +22,15 @@ def logits(xp: Any, weights: Arrays, pooling: Any, scaled: Any, tokens: Any, cro
         total = total + xp.einsum("ps,psk->pk", crosses > 0, weights["crosses"][crosses])
     if "embeddings" in weights:
         bags = pooling @ (weights["embeddings"][tokens] * (tokens > 0)[..., None])
-        hidden = xp.concatenate([scaled, bags.reshape(len(tokens), bags.shape[1] * bags.shape[2])], axis=1)
-        for layer in range(LAYERS):
-            hidden = xp.maximum(hidden @ weights[f"layer{layer}"] + weights[f"bias{layer}"], 0)
-        total = total + hidden @ weights["deep"]
+        joined = xp.concatenate([scaled, bags.reshape(len(tokens), bags.shape[1] * bags.shape[2])], axis=1)
+        total = total + last_hidden(xp, weights, joined) @ weights["deep"]
     return total
+
+
+def last_hidden(xp: Any, weights: Arrays, x: Any) -> Any:
+    for layer in range(len(WIDTHS)):
+        x = xp.maximum(x @ weights[f"layer{layer}"] + weights[f"bias{layer}"], 0)
+    return x
 
 
 def pooling_of(encoder: Encoder) -> Any:

@@ -9,6 +9,7 @@ from msgspec import field
 from ...schemas import events
 from ...schemas.errors import DECODE_ERRORS, InvalidInput, explain
 from ...schemas.values import Id, Time
+from .lines import CANDIDATES, CHANCE
 from .table import field_name
 
 
@@ -95,6 +96,7 @@ class Dsjson:
         shared = {"decision": record.id, "user": context.get(self._user or ""), "time": record.time}
         if slots:
             ranked = [ids[slot.action] for slot in slots]
+            context |= {} if slots[0].chance is None else {CHANCE: slots[0].chance, CANDIDATES: ids}
             yield msgspec.json.encode(
                 events.Impression(template=self._template, ranked=[*ranked], context=context, **shared)
             )

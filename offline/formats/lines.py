@@ -10,6 +10,9 @@ from ...schemas.errors import InvalidInput
 from ...schemas.events import split_json
 from .text import Advance, not_text, opened_text
 
+CHANCE, CANDIDATES, PLACE = "_propensity", "_candidates", "_position"
+"""Keys of a converted list's context, for `evaluate`: of its first item, among which, and where it stood."""
+
 
 class Line(NamedTuple):
     """`place` is `file:line`, or `file[index]` in an array."""

@@ -7,7 +7,7 @@ import msgspec
 
 from ...schemas import events
 from ...schemas.errors import InvalidInput, shown
-from .lines import Line
+from .lines import CHANCE, PLACE, Line
 from .table import Table, field_name
 from .tables import Refuse
 
@@ -30,6 +30,7 @@ def from_open_bandit(path: Path, table: Table, template: Callable[[], str], refu
         else:
             time, decision = row["timestamp"], f"{row['timestamp']}/{row['position']}/{item}"
             context = {name: value for name, value in row.items() if name.startswith(("user_feature", "position"))}
+            context |= {CHANCE: row["propensity_score"], PLACE: row["position"]} if "propensity_score" in row else {}
             slot = events.Impression(decision, template=template(), ranked=[item], context=context, time=time)
             yield Line(place, msgspec.json.encode(slot))
             if click == "1":

@@ -14,16 +14,17 @@ from threadpoolctl import threadpool_limits
 
 from ...schemas.config import Template
 from ...schemas.config_file import load_config
+from ...schemas.reports import Interval
 from ...schemas.requests import RankRequest
 from ...streams.engine import Engine
 from ..als import DEFAULT_FACTORS, Interactions, vector_events
 from ..formats.lines import Line
 from ..formats.reader import Problems
-from ..intervals import Interval
 from .catalogue import DAY_S, Music
 from .listeners import CONFIG, Listeners
+from .takeover import Takeover
 
-Experiment = Literal["seed", "content"]
+Experiment = Literal["seed", "content", "challengers"]
 
 _TEMPLATE = "genre_for_you"
 _START = 1_800_000_000.0
@@ -41,8 +42,16 @@ ARMS: dict[Experiment, dict[str, dict[str, Any]]] = {
         "T2: popular and personal, round robin": {"policy": "round_robin", "sources": _BOTH},
         "T3: popular and personal, ranking bandit": {"sources": _BOTH},
     },
+    "challengers": {
+        "control: LinTS": {"sources": _BOTH, "takes_over": ""},
+        "neural LinTS": {"sources": _BOTH, "takes_over": "neural_lints"},
+        "ranking network": {"sources": _BOTH, "takes_over": "ranking_network"},
+    },
 }
-"""The settings of the genre shelf in each arm. The first is the control."""
+"""The settings of the genre shelf in each arm. The first is the control.
+
+With `takes_over`, LinTS serves the first half of the time, a challenger warms up on that, and only the rest counts.
+"""
 
 
 class World(NamedTuple):
@@ -121,9 +130,12 @@ class _Arm:
         self._rng = np.random.default_rng(seed)
         music = Music(self._rng, world.items, _START)
         self._listeners = Listeners(np.random.default_rng([seed, 1]), music, world.listeners, _START)
+        settings = dict(settings)
+        challenger = settings.pop("takes_over", None)
         templates = {_TEMPLATE: Template(seeds=["genre"], **settings)}
         config = msgspec.structs.replace(load_config(CONFIG), templates=templates, pages={})
         self._engine = Engine(config, seed)
+        self._takeover = None if challenger is None else Takeover(self._engine, _TEMPLATE, challenger, self._rng)
         self._due: list[tuple[float, bytes]] = []
 
         past = [msgspec.json.encode(event) for event in self._listeners.past(_START)]
@@ -140,9 +152,16 @@ class _Arm:
                 sent_at, event = heapq.heappop(self._due)
                 self._engine.publish([event], sent_at)
             if count % _VISITS_PER_CHECKPOINT == 0:
-                self._engine.checkpoint(now)
+                checkpoint = self._engine.checkpoint(now)
+                if self._takeover:
+                    self._takeover.learn(checkpoint)
+            if self._takeover and count == len(times) // 2:
+                self._takeover.start()
+                plays.clear()
             visitor = self._listeners.arrive(now)
             shelf = self._engine.rank(RankRequest(_TEMPLATE, user=visitor.user, context=visitor.context), now)
+            if self._takeover:
+                self._takeover.served(shelf.decision)
             feedback = self._listeners.browse(visitor, [shelf])
             for delay_s, event in feedback:
                 heapq.heappush(self._due, (now + delay_s, msgspec.json.encode(event)))

@@ -11,9 +11,9 @@ import numpy as np
 from ...models.scorers.ensemble import Ensemble
 from ...schemas.config import SCORERS, TRAINED, VOTES, Config, ScorerName
 from ...schemas.errors import InvalidInput
+from ...schemas.reports import Interval
 from ..formats.lines import Line
 from ..formats.reader import Problems
-from ..intervals import Interval
 from .examples import Examples
 from .fitting import FORMULAS, fit, scorers_for
 from .judging import Groups

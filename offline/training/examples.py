@@ -10,11 +10,11 @@ import numpy as np
 
 from ...models.scorers.describer import Describer
 from ...models.scorers.pairs import Pairs
-from ...schemas.answers import Outcome
 from ...schemas.config import Config
 from ...schemas.errors import DECODE_ERRORS
 from ..formats.lines import Line
 from ..formats.reader import Problems
+from ..outcomes import decoded
 
 MOST_PAIRS = 1_000_000
 """Of a longer log, the latest are kept."""
@@ -122,20 +122,17 @@ class Gathered:
 
 NO_ACTIONS = frozenset[str]()
 
-_decode_outcome = msgspec.json.Decoder(Outcome).decode
-
 
 def from_outcomes(lines: Iterable[Line], config: Config, problems: Problems) -> Examples:
     """Those of templates that name a scorer, which carry the features that were served."""
     gathered = Gathered(config)
-    for place, raw in lines:
+    for outcome in decoded(lines, problems):
+        if outcome.pairs is msgspec.UNSET:
+            continue
         try:
-            outcome = _decode_outcome(raw)
-            if outcome.pairs is msgspec.UNSET:
-                continue
             pairs = Pairs.unpack(outcome.pairs)
         except (*DECODE_ERRORS, ValueError, ZeroDivisionError) as error:
-            problems.add(place, f"not an outcome: {error}")
+            problems.add(f"decision {outcome.decision}", f"its `pairs` are damaged: {error}")
             continue
         slots = outcome.items[: len(pairs.numbers)]
         known = {

@@ -31,7 +31,7 @@ _LEAST_GAIN = 0.01  # of the best voter's
 def require_libraries() -> None:
     for library in ("gensim", "jax", "optax", "xgboost"):
         if importlib.util.find_spec(library) is None:
-            raise InvalidInput(f"training scorers needs {library}: pip install 'shelfwise[train]'")
+            raise InvalidInput(f"this needs {library}: pip install 'shelfwise[train]'")
 
 
 def scorers_for(names: Sequence[str], voters: Sequence[ScorerName]) -> list[ScorerName]:

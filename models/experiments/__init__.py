@@ -1,0 +1,1 @@
+"""Which arm a user is in, and what the sums of an experiment show."""

@@ -1,0 +1,1 @@
+"""Estimates from logs what other policies would have earned."""
