@@ -83,6 +83,8 @@ def evaluate(
                 if own and has_own_features
                 else reference
             )
+            if len(cases.curve) == len(reference.curve):  # how far people look is no choice of a policy's
+                cases = replace(cases, curve=reference.curve)
             entrants.append(study.entrant(name, own, template, of, cases, unit))
         result = study.evaluate(entrants, reference, of, template, unit, warm_up, seed)
     result.problems = problems

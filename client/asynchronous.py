@@ -105,6 +105,7 @@ class AsyncClient:
         try:
             await batcher.stop()
             await batcher.flush()
+            await batcher.flush()  # what `on_rejected` tracked meanwhile
         except ServiceError as error:
             raise type(error)(f"{len(batcher.waiting)} tracked events were not sent: {error}") from None
         finally:

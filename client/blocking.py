@@ -1,6 +1,5 @@
 """The client, for programs without asyncio. Threads may share one, and a forked process gets its own connection."""
 
-import atexit
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable
@@ -17,24 +16,30 @@ T = TypeVar("T")
 class _Running:
     """An `AsyncClient` on a thread of its own."""
 
-    def __init__(self, client: AsyncClient) -> None:
+    def __init__(self, client: AsyncClient, at_exit: Callable[[], None]) -> None:
         import asyncio
+        from multiprocessing.util import Finalize
 
         self.client, self.process = client, os.getpid()
         self._loop, self._submit = asyncio.new_event_loop(), asyncio.run_coroutine_threadsafe
-        self._thread = threading.Thread(target=self._loop.run_forever, name="shelfwise-client", daemon=True)
-        self._thread.start()
+        self.thread = threading.Thread(target=self._loop.run_forever, name="shelfwise-client", daemon=True)
+        self.thread.start()
         self.run(client.flush())  # opens it there, after which `track` may be called from any thread
+        self._at_exit = Finalize(None, at_exit, exitpriority=10)  # unlike `atexit`, also in a child `Process`
 
     def run(self, call: Coroutine[Any, Any, T]) -> T:
+        if threading.current_thread() is self.thread:
+            call.close()
+            raise RuntimeError("`on_rejected` runs on the client's own thread, so it may only call `track`")
         return self._submit(call, self._loop).result()
 
     def close(self) -> None:
+        self._at_exit.cancel()
         try:
             self.run(self.client.close())
         finally:
             self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
+            self.thread.join()
             self._loop.close()
 
 
@@ -81,17 +86,21 @@ class Client:
     def close(self) -> None:
         with self._lock:
             if self._is_open():
-                atexit.unregister(self.close)
-                self._running.pop().close()
+                try:
+                    self._running[-1].close()
+                finally:
+                    self._running.pop()
 
     def _is_open(self) -> bool:
         return bool(self._running) and self._running[-1].process == os.getpid()
 
     def _own(self) -> _Running:
+        for running in self._running[-1:]:
+            if threading.current_thread() is running.thread:  # in `on_rejected`, while `close` may hold the lock
+                return running
         with self._lock:
             if not self._is_open():
-                self._running.append(_Running(self._new()))
-                atexit.register(self.close)
+                self._running.append(_Running(self._new(), self.close))
             return self._running[-1]
 
     def _call(self, method: Callable[[AsyncClient], Coroutine[Any, Any, T]]) -> T:

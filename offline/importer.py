@@ -1,6 +1,7 @@
 """Loads events into a running service, so that a retry or a second run counts nothing twice."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from .formats.text import opened
 _BATCH_EVENTS = 2000
 _BATCH_BYTES = 2 * 1024 * 1024
 _EVENTS_PER_MARK = 50_000
+_WITHIN_FILE = re.compile(r"(:\d+|\[\d+\])$")
 
 
 class Report(msgspec.Struct):
@@ -98,7 +100,7 @@ def _identified(lines: Iterable[Line], problems: Problems) -> Iterator[tuple[Lin
     """Feedback with no id gets one from what it says, so that it has the same in an export that overlaps.
 
     The same feedback on a decision is a repeat. The same play without one is another play: it is numbered among
-    those of its moment or, with no time, named by all that came before.
+    those of its file and moment or, with no time, named by all that came before.
     """
     so_far, moment, plays = hashlib.blake2b(digest_size=12), None, Counter[int]()
     for place, raw in lines:
@@ -112,8 +114,8 @@ def _identified(lines: Iterable[Line], problems: Problems) -> Iterator[tuple[Lin
                     own = so_far.hexdigest()
                 elif is_play:
                     moment, plays = event.time, plays if event.time == moment else Counter[int]()
-                    plays[hash(own)] += 1
-                    own += f"-{plays[hash(own)]}"
+                    plays[same := hash((own, _WITHIN_FILE.sub("", place)))] += 1
+                    own += f"-{plays[same]}"
                 event.id = own
             yield Line(place, msgspec.json.encode(event)), event
         except InvalidInput as error:

@@ -19,7 +19,8 @@ _NAMES_A_CODE = re.compile(
 )
 _NAMES_A_DATE = re.compile(r"year|date|_at$|(^|_)(created|released?|published|posted|added|updated|timestamp)(_|$)")
 NAMES_A_GROUP = re.compile(
-    r"genre|categor|topic|department|type|style|brand|artist|author|tag|cuisine|industry|discipline"
+    r"(genre|category|categorie|topic|department|type|style|brand|artist|author|(?<![a-z])(hash)?tag|cuisine|industry"
+    r"|industrie|discipline)s?(_?(name|id|code|top|all)s?|_?\d)?$"
 )
 _NAMES_PROSE = re.compile(r"description|summary|synopsis|about|overview|abstract|keywords|position|requirements")
 _LINK = re.compile(r"(https?:)?//|/\S+\.\w+$|\S+\.(jpe?g|png|webp|gif)$", re.IGNORECASE)
@@ -97,7 +98,7 @@ class Survey:
             return "vector", f"{max(self.lengths)} numbers each"
         if not is_list and self.shapes["date"] == self.filled and (not self.is_numeric or self._holds_years_or_times()):
             return "date", self._examples()
-        if self.is_numeric and not (is_list or is_code or NAMES_A_GROUP.search(self.name)):
+        if self.is_numeric and not (is_list or is_code or self._numbers_groups()):
             return "number", self._examples()
         for shape in ("number", "date") if not self.is_numeric and not is_list else ():
             if self.shapes[shape] >= 0.9 * self.filled:
@@ -108,6 +109,9 @@ class Survey:
             count = f"{len(self.values)}{'+' * (len(self.values) >= _COUNTED_VALUES)} values"
             return "category", f"{count}{', in lists' * is_list}: {self._examples()}"
         return ("text", "its words count") if is_prose else ("stored", "nearly every row has its own")
+
+    def _numbers_groups(self) -> bool:
+        return bool(NAMES_A_GROUP.search(self.name)) and all(one.removesuffix(".0").isdecimal() for one in self.values)
 
     def _holds_years_or_times(self) -> bool:
         is_plausible = all(re.fullmatch(r"([12]\d{3}|\d{8,13})(\.0)?", value) for value in self.values)

@@ -80,7 +80,7 @@ def test_a_lost_answer_is_retried_and_counts_once_and_rejections_are_told(embedd
 def test_tracked_events_outlast_an_outage_a_fork_and_the_end_of_the_program(embedded):
     worker = embedded.worker(CONFIG)
     program = f"""
-import os, sys
+import multiprocessing, os, sys
 from shelfwise.client import Client, Interaction
 client = Client("{worker.url}")
 client.track(Interaction("play", "a", "parent"))
@@ -88,13 +88,16 @@ if (child := os.fork()) == 0:
     client.track(Interaction("play", "a", "a/../child"))
     sys.exit()
 os.waitpid(child, 0)
+multiprocessing.get_context("fork").Process(target=client.track, args=[Interaction("play", "a", "process")]).start()
+again = Client("{worker.url}", on_rejected=lambda *_: again.track(Interaction("play", "a", "second try")))
+again.track(Interaction("undeclared", "a", "second try"))
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=60)  # while the worker is still starting
     with Client(worker.url) as client:
-        eventually(lambda: client.stats().ledger.applied == 2)
+        eventually(lambda: client.stats().ledger.applied == 4)
         client.erase("a/../child")
         client.publish([action("play", "a", user=name, time=1) for name in ("a/../child", "child")], wait=True)
-        assert (client.stats().ledger.received, client.stats().ledger.late) == (4, 1)
+        assert (client.stats().ledger.received, client.stats().ledger.late) == (7, 1)
 
 
 @pytest.mark.parametrize("way", ["url", "broker"])

@@ -144,3 +144,19 @@ def test_the_simulator_lets_the_challengers_take_over():
 def test_a_long_list_of_candidates_is_served_with_no_audit():
     shop = Shop(CONFIG.replace('["request"]', '["request"]\nexplore = 1\nsize = 2'), [item("a")])
     assert shop.engine.preview(RankRequest("search", list(range(5000))), shop.now)[1].audits is None
+
+
+def test_a_guess_at_how_far_people_look_makes_no_policy_better(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [
+        f"{number},u{number},i{item},{place},{int(rng.random() < 0.3 / place)},{1_700_000_000 + 60 * number}\n"
+        for number in range(300)
+        for place, item in enumerate(rng.permutation(20)[:8], 1)
+    ]
+    (tmp_path / "log.csv").write_text("request_id,user_id,item_id,position,clicked,timestamp\n" + "".join(rows))
+    for name, decay in (("a", 0.5), ("b", 0.2)):
+        template = f'[templates.all]\npolicy = "round_robin"\nposition_decay = {decay}'
+        (tmp_path / f"{name}.toml").write_text(template)
+    arguments = ("log.csv", "--policy", "a.toml", "--policy", "b.toml", "--json")
+    first, second = json.loads(run_command("evaluate", *arguments, cwd=tmp_path).stdout)["policies"]
+    assert second["ips"] == pytest.approx(first["ips"])

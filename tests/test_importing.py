@@ -106,6 +106,9 @@ def test_an_export_that_overlaps_counts_each_play_once_and_twins_twice(tmp_path)
     shop.load(saved(tmp_path / "january.jsonl", plays[:6]))
     shop.load(saved(tmp_path / "later.jsonl", plays[2:]))
     assert (shop.stats().ledger.applied, shop.stats().ledger.duplicate) == (10, 4)
+    at_once = Recommender(CONFIG)
+    at_once.load(tmp_path / "january.jsonl", tmp_path / "later.jsonl")
+    assert at_once.stats().ledger == shop.stats().ledger
 
 
 def test_an_import_resumes_though_the_service_has_forgotten_its_ids(embedded, tmp_path, monkeypatch):

@@ -312,3 +312,74 @@ def test_init_drafts_types_and_templates_and_keeps_users_text_as_text(tmp_path):
     assert (checked["events"], checked["rejected"], checked["warnings"]) == ({"item": 20}, 0, [])
     assert "--force" in run_command("init", cwd=tmp_path, check=False).stderr
     assert "genre_for_you" in run_command("init", "--force", cwd=tmp_path).stdout
+
+
+def read_all(folder, tables, **reading):
+    for name, content in tables.items():
+        (folder / name).write_text(content)
+    problems = Problems()
+    events = [
+        json.loads(line.raw) for line in read_events([folder / one for one in tables], CONFIG, problems, **reading)
+    ]
+    assert problems.first == []
+    return events
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {
+            "shown.csv": "request_id,user_id,item_id,position,timestamp\nr,u,a,1,1700000000\nr,u,b,2,1700000000\n",
+            "clicks.csv": "id,request_id,user_id,item_id,timestamp\n1,r,u,b,20231114221320\n",
+        },
+        {"shown.csv": "request_id,user_id,item_id,clicked,timestamp\nr,u,a,0.0,1700000000\nr,u,b,2,1700000000\n"},
+        {"shown.csv": "request_id,item_id,position,clicked,timestamp\nr,a,1,0,1700000000\nr,b,2,1.0,1700000000\n"},
+    ],
+)
+def test_a_constant_action_makes_no_click_of_a_slot_that_was_only_shown(tmp_path, tables):
+    shown, click = read_all(tmp_path, tables, set=["action=click"])
+    assert (shown["ranked"], click["item"], click["time"], click.get("id")) == (["a", "b"], "b", 1700000000, None)
+
+
+def test_a_constant_leaves_another_tables_own_column_alone(tmp_path):
+    tables = {
+        "books.csv": "book_id,title\na,A\n",
+        "loans.csv": "user_id,book_id,timestamp\nu,a,1700000000\n",
+        "sales.csv": "user_id,book_id,event,timestamp\nu,a,purchase,1700000001\n",
+    }
+    loan, sale, book = read_all(tmp_path, tables, set=["action=click", "time=now"])
+    assert [(one["action"], one["time"]) for one in (loan, sale)] == [("click", 1700000000), ("purchase", 1700000001)]
+    assert book["time"] > 1700000001
+
+
+@pytest.mark.parametrize(
+    ("content", "way_out"),
+    [
+        ("reader_id,book_id,timestamp\nu,a,1700000000\n", "--as"),
+        ("session_id,item_id,event,timestamp\ns,a,click,1700000000\n", "--as"),
+        ("product_id,title,account_id,genre\na,A,u,folk\n", "--as"),
+        ("artist_id,track_id,title\nx,a,A\n", "--map item="),
+        ("user_id,item_id,event,clicked\nu,a,click,0\n", "--where"),
+        ("user_id,item_id,event,date,time\nu,a,click,2026-11-02,1830\n", "--map time="),
+        ('item_id,price,sizes\na,1.250,"3,17"\n', "--decimal"),
+    ],
+)
+def test_a_table_with_two_readings_is_refused_with_the_flag_that_settles_it(tmp_path, content, way_out):
+    with pytest.raises(InvalidInput, match=way_out):
+        read(tmp_path, content)
+
+
+def test_a_stray_quote_between_tabs_merges_no_rows_in_silence(tmp_path):
+    problems = Problems()
+    content = 'item_id\ttitle\tgenre\nz\tZ\tx\na\t"Open\tx\nb\tB\ty\nc\t12"\tz\n'
+    assert [one["item"] for one in read(tmp_path, content, "table.tsv", problems)] == ["z"]
+    assert ":3-5: a quote" in problems.first[0]
+
+
+def test_init_keeps_measures_as_numbers_whatever_their_names_contain(tmp_path):
+    rows = "".join(f"{one},T{one},{one / 7:.2f},{one * 3},{one % 90},{one % 4}\n" for one in range(200))
+    (tmp_path / "all.csv").write_text("id,title,discount_percentage,wattage,artist_popularity,category\n" + rows)
+    run_command("init", "--from", "all.csv", cwd=tmp_path)
+    fields = tomllib.loads((tmp_path / "shelfwise.toml").read_text())["item_fields"]
+    assert [fields[name] for name in ("discount_percentage", "wattage", "artist_popularity")] == ["number"] * 3
+    assert fields["category"] == "category"

@@ -87,7 +87,7 @@ def evaluate(
     share = _DEFAULT_WARM_UP * any(one.policy.learns for one in entrants) if warm_up is None else warm_up
     times = reference.times
     first = int(times.searchsorted(times[0] + share * (times[-1] - times[0])))
-    if any(len(one.cases) != len(reference) for one in entrants):
+    if any(len(one.cases.curve) != len(reference.curve) or len(one.cases) != len(reference) for one in entrants):
         raise InvalidInput(
             "the configurations read different lists from these files; give them the same actions and windows"
         )

@@ -24,7 +24,9 @@ _DECORATION = re.compile(r"[\s'’]|^[A-Z]{3}\b|\b[A-Z]{3}$")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?")
 _SERIAL_DATE = re.compile(r"[1-7]\d{4}(\.\d+)?")
-_TRUE, _FALSE = ("true", "yes", "y", "t", "1"), ("false", "no", "n", "f", "0")
+_TRUE, _FALSE = ("true", "yes", "y", "t"), ("false", "no", "n", "f")
+_COUNT = re.compile(r"[0-9]{1,18}([.,]0+)?")
+_PACKED_TIME = re.compile(r"((?:19|20)\d{6})(\d{6})")
 
 
 class Ambiguous(InvalidInput):
@@ -96,7 +98,9 @@ class Cells:
         return [parse_number(one, self.name) for entry in self.entries(cell) for one in entry.split()]
 
     def flag(self, cell: Any) -> bool:
-        if (text := self.text(cell).casefold()) not in _TRUE + _FALSE:
+        if _COUNT.fullmatch(text := self.text(cell).casefold()):
+            return int(text.replace(",", ".").partition(".")[0]) > 0
+        if text not in _TRUE + _FALSE:
             raise InvalidInput(f"`{self.name}` is {shown(cell)}; expected true or false")
         return text in _TRUE
 
@@ -133,7 +137,10 @@ class Cells:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """Those that its own cells show or, failing that, those of the whole table."""
-        return _marks_in(self._whole(False)) or (_marks_in(self._whole(True)) if self._separator else set())
+        if (own := _marks_in(self._whole(False))) or not self._separator:
+            return own
+        marks = _marks_in(self._whole(True))
+        return marks | {"."} if marks and self._separator == "," else marks  # there, "3,17" may be a list
 
     def time(self, cell: Any) -> float:
         if _SERIAL_DATE.fullmatch(text := self._iso(self.text(cell))) and self._counts_days:
@@ -164,6 +171,8 @@ class Cells:
         return text if _YEAR_OR_MONTH.fullmatch(text) else moment[:10] if moment.endswith("T00:00:00") else moment + "Z"
 
     def _iso(self, text: str) -> str:
+        if packed := _PACKED_TIME.fullmatch(text):
+            return f"{packed[1]}T{packed[2]}"
         if not (found := _DAY_AND_MONTH.fullmatch(text)):
             return text.replace(",", ".") if _PLAIN_NUMBER.fullmatch(text.replace(",", ".")) else text
         first, mark, second, year, rest = found.groups()

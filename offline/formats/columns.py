@@ -39,6 +39,8 @@ _USUAL_NAMES = {
 }
 _OWN_ID: dict[RowKind, str] = {"item": "item", "user": "user", "value": "value"}
 _CONDITION = re.compile(r"(.+?)\s*(>=|<=|!=|==|=|>|<)\s*(.*)", re.DOTALL)
+_NAMES_AN_ID = re.compile(r"(^|[\W_])(?i:id)$|(?<=[a-z])I[dD]$|^[^a-z]+ID$|^(movie|film|track|job|book)id$")
+_OWNS_ITEMS = re.compile(r"artist|album|author|brand|categor|company|genre|owner|parent|seller|shop|store|vendor")
 _NOT_AN_ITEM = ("sessionid", "eventid", "orderid", "transactionid", "id")
 
 
@@ -77,8 +79,9 @@ def _condition(text: str) -> tuple[str, str, str]:
 
 
 class Header:
-    def __init__(self, path: Path, names: list[str], reading: Reading) -> None:
-        self._path, self._names, self._reading = path, names, reading
+    def __init__(self, path: Path, names: list[str], reading: Reading, is_alone: bool = True) -> None:
+        """Of several tables, each one's own column wins over a constant, which was meant for another."""
+        self._path, self._names, self._reading, self._is_alone = path, names, reading, is_alone
         self._places: dict[str, list[int]] = {}
         for index, name in enumerate(names):
             self._places.setdefault(plain(name), []).append(index)
@@ -104,7 +107,7 @@ class Header:
             return spelled.get(plain(name)) or (name if is_open and name not in _ALL_ROLES else None)
 
         for name, text in self._constants.items():
-            if key := takes(name):
+            if (key := takes(name)) and self._takes_constant(key, text, kind):
                 columns.constants[key] = text
                 columns.used.add(f"--set {name}")
         for name, column in self._mapped.items():
@@ -131,7 +134,14 @@ class Header:
             wanted = {*spelled.values(), *self._mapped, *columns.collected}
             columns.fields = {name: index for name, index in columns.fields.items() if name in wanted}
         self._check(columns)
+        if kind not in _OWN_ID:
+            self._check_feedback(columns, taken)
         return columns
+
+    def _takes_constant(self, name: str, text: str, kind: RowKind) -> bool:
+        if (name, text) == ("time", "now") and kind not in _OWN_ID:
+            return False  # a second run would not know such feedback again
+        return self._is_alone or (self._guess(name, kind, set()) if name in ROLES[kind] else self.find(name)) is None
 
     def _add_flags(self, columns: Columns, skipped: dict[str, int | None]) -> None:
         columns.used |= {f"--skip {column}" for column, index in skipped.items() if index is not None}
@@ -155,11 +165,25 @@ class Header:
 
         if "field" in self._constants or (has("field") and has("value")):
             return "value"
-        if not has("user") or self._reading.collect:
-            return "item" if not has("user") or self._guess("item", "interaction", self._user()) is not None else "user"
-        if not has("item") and self._guess("item", "interaction", self._user()) is None:
+        has_item = has("item") or self._guess("item", "interaction", self._user()) is not None
+        if self._reading.collect:
+            return "item" if has_item or not has("user") else "user"
+        if has("decision") and (has("position") or has("clicked")):
+            return "impression"
+        if has("user") and not has_item:
             return "user"
-        return "impression" if has("decision") and has("position") else "interaction"
+        tells_of_events = has("action") or has("decision") or has("clicked")
+        if has("user") and (tells_of_events or has("time") or not has("title")):
+            return "interaction"
+        if has("user") or (not has("title") and (tells_of_events or (has("time") and len(self._ids(set())) > 1))):
+            raise InvalidInput(
+                f"{self._path} could be a catalogue or a log: give --as item, or --as interaction with "
+                f"--map user=COLUMN. The columns are {self._listed()}"
+            )
+        return "item"
+
+    def _listed(self) -> str:
+        return ", ".join(map(shown, self._names[:40]))
 
     def _user(self) -> set[int | None]:
         return {self._named("user", "interaction", set()), self.find(self._mapped.get("user", ""))}
@@ -167,7 +191,8 @@ class Header:
     def _named(self, role: str, kind: RowKind, taken: set[int | None]) -> int | None:
         # An item's dates are fields, and one that became its `time` could make a later correction lose.
         usual = "" if role == "time" and kind in _OWN_ID else _USUAL_NAMES.get(role, "")
-        found = map(self.find, (role, *usual.split()))
+        # A column that is just called `id` often counts its own table's rows.
+        found = map(self.find, (*[role] * (role != "id"), *usual.split()))
         return next((at for at in found if at is not None and at not in taken), None)
 
     def _guess(self, role: str, kind: RowKind, taken: set[int | None]) -> int | None:
@@ -175,18 +200,13 @@ class Header:
             return None
         if (index := self._named(role, kind, taken)) is not None:
             return index
-        ending = {
-            at[0]: name
-            for name, at in self._places.items()
-            if re.search(
-                r"(^|[\W_])(?i:id)$|(?<=[a-z])I[dD]$|^[^a-z]+ID$|^(movie|film|track|job|book)id$", self._names[at[0]]
-            )
-            and at[0] not in taken
-        }
+        ending = self._ids(taken)
         if role == _OWN_ID.get(kind):
             first = min(
                 (at[0] for at in self._places.values() if at[0] not in self._user() or kind == "user"), default=None
             )
+            if role == "item" and len(ending) > 1 and first in ending and _OWNS_ITEMS.match(ending[first]):
+                first = None
             return self.find("id") if "id" in ending.values() else first if first in ending else None
         if role == "item":
             others = [
@@ -196,6 +216,25 @@ class Header:
         if kind == "value" and role in ("title", "parent"):
             return next((at[0] for name, at in self._places.items() if role in name and at[0] not in taken), None)
         return None
+
+    def _ids(self, taken: set[int | None]) -> dict[int, str]:
+        places = ((at[0], name) for name, at in self._places.items())
+        return {at: name for at, name in places if _NAMES_AN_ID.search(self._names[at]) and at not in taken}
+
+    def _check_feedback(self, columns: Columns, taken: set[int | None]) -> None:
+        clicked = self._named("clicked", columns.kind, taken | {at for at, *_ in columns.conditions})
+        if clicked is not None and columns.kind == "interaction":
+            raise InvalidInput(
+                f"{self._path} has a column {shown(self._names[clicked])}, and no lists: name them with "
+                f"--map decision=COLUMN, or keep the clicks alone with --where '{self._names[clicked]}=1'"
+            )
+        if "time" in columns.roles and "time" not in self._mapped:
+            date, is_bare = self.find("date"), plain(self._names[columns.roles["time"]]) == "time"
+            if is_bare and date is not None and date not in taken:
+                raise InvalidInput(
+                    f"{self._path} has both a `date` and a `time`; join them in one column, or choose with "
+                    "--map time=COLUMN"
+                )
 
     def _check(self, columns: Columns) -> None:
         given = columns.roles | columns.constants
@@ -208,5 +247,5 @@ class Header:
             }
             raise InvalidInput(
                 f"{self._path} is read with --as {columns.kind}, and no column gives its `{role}`: name one with "
-                f"--map {role}=COLUMN{example.get(role, '')}. The columns are {', '.join(map(shown, self._names[:40]))}"
+                f"--map {role}=COLUMN{example.get(role, '')}. The columns are {self._listed()}"
             )

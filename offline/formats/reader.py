@@ -114,7 +114,7 @@ class Log:
                 "user": declared.user_fields,
                 "impression": context,
             }
-            columns = Header(path, table.columns, self.reading).columns(types)
+            columns = Header(path, table.columns, self.reading, len(self.paths) == 1).columns(types)
             seen += table.columns
             for flag in columns.used:
                 unused.pop(flag, None)

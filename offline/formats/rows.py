@@ -115,8 +115,9 @@ class Rows:
         ranked, template = list(dict.fromkeys(row["item"] for row in rows)), first.get("template") or self._template()
         shared = {"decision": first["decision"], "user": first.get("user"), "time": min(times, default=None)}
         yield events.Impression(template=template, ranked=ranked, context=first["fields"] or None, **shared)
+        has_own_actions = "action" in self._columns.roles and "clicked" not in self._columns.roles
         for row in rows:
-            if row.get("clicked", "clicked" not in self._columns.roles and "action" in row):
+            if row.get("clicked", has_own_actions and "action" in row):
                 yield _event("interaction", {"action": "click", **shared, **row})
 
 

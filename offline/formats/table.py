@@ -97,7 +97,9 @@ def _rows(lines: Iterable[str], separator: str, refuse: Callable[[str, str], Non
             lost = f"{first}-{reader.line_num}" if reader.line_num > first else str(first)
             refuse(lost, f"{error}; a cell that starts with a quote must end with one, and double those inside it")
             continue
-        if "".join(cells).strip():
+        if separator == "\t" and reader.line_num > first and any("\t" in cell and "\n" in cell for cell in cells):
+            refuse(f"{first}-{reader.line_num}", "a quote opens a cell and takes in the next rows; close or double it")
+        elif "".join(cells).strip():
             yield first, cells
 
 
