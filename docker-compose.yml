@@ -1,8 +1,8 @@
-# Kafka and two workers, reachable from this machine only. See docs/running.md.
+# Kafka, two workers, Prometheus and Grafana, reachable from this machine only. See docs/running.md.
 
 x-worker: &worker
   build: .
-  command: [serve, --config, /etc/shelfwise.toml, --host, 0.0.0.0, --port, "8080", --broker, "kafka:19092"]
+  command: [serve, --config, /etc/shelfwise.toml, --host, 0.0.0.0, --port, "8080", --broker, "kafka:19092", --log-json]
   environment:
     SHELFWISE_TOKEN: ${SHELFWISE_TOKEN:-}
     SHELFWISE_ADMIN_TOKEN: ${SHELFWISE_ADMIN_TOKEN:-}
@@ -49,6 +49,27 @@ services:
     <<: *worker
     ports:
       - 127.0.0.1:8081:8080
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    ports:
+      - 127.0.0.1:9090:9090
+    secrets: [shelfwise_token]
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    ports:
+      - 127.0.0.1:3000:3000
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+
+secrets:
+  shelfwise_token:
+    environment: SHELFWISE_TOKEN
 
 volumes:
   kafka:

@@ -3,16 +3,20 @@
 import logging
 
 from aiohttp.http import HttpProcessingError
+from pythonjsonlogger.json import JsonFormatter
 
+_KEYS = {"levelname": "level", "name": "logger"}
 _QUIET_S = 10.0
 _ROUTINE = ("NotLeaderForPartition", "CoordinatorNotAvailable", "is rebalancing", "RebalanceInProgress")
 
 
-def start_logging(level: int) -> None:
+def start_logging(level: int, as_json: bool = False) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("shelfwise").setLevel(level)
     for handler in logging.getLogger().handlers:
         handler.addFilter(_Noise())
+        if as_json:
+            handler.setFormatter(JsonFormatter(["levelname", "name", "message"], rename_fields=_KEYS, timestamp="time"))
 
 
 class _Noise(logging.Filter):

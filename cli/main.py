@@ -9,7 +9,7 @@ from ..client.errors import ServiceError
 from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
-from . import audience, demo, evaluate, evidence, files, operations, service, simulate, start, studies, train
+from . import audience, controls, demo, evaluate, evidence, files, operations, service, simulate, start, studies, train
 
 app = App(
     name="shelfwise",
@@ -34,6 +34,10 @@ app.command(audience.audience)
 app.command(studies.score)
 app.command(simulate.simulate)
 app.command(start.schema)
+app.command(controls.status)
+app.command(controls.pause)
+app.command(controls.resume)
+app.command(controls.undo)
 app.command(operations.topics)
 app.command(operations.backup)
 app.command(operations.restore)

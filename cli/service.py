@@ -12,7 +12,7 @@ import uvloop
 from ..schemas.config_file import load_config
 from ..schemas.errors import InvalidInput
 from .logs import start_logging
-from .output import DEFAULT_CONFIG, DEFAULT_PORT, ConfigFile
+from .output import DEFAULT_CONFIG, DEFAULT_PORT, ConfigFile, Flag
 
 log = logging.getLogger("shelfwise")
 
@@ -33,6 +33,7 @@ def serve(
     data: Path | None = None,
     broker: str | None = None,
     advertise: str | None = None,
+    log_json: Flag = False,
 ) -> None:
     """Run one worker, embedded or on Kafka.
 
@@ -48,6 +49,8 @@ def serve(
         Run on Kafka: HOST:PORT, or several with commas.
     advertise
         The URL at which other workers reach this one, if it is not its own host name and port.
+    log_json
+        Write the log as JSON, one object to a line.
     """
     if (data is None) == (broker is None):
         raise InvalidInput("give either --data DIR, to run embedded, or --broker HOST:PORT, to run on Kafka")
@@ -62,7 +65,7 @@ def serve(
     from ..web.server import listen, serving, until_failure, url_of
 
     model, listener = Model(settings), listen(host, port)
-    start_logging(logging.INFO)
+    start_logging(logging.INFO, log_json)
 
     async def run() -> None:
         url = advertise or url_of(listener)

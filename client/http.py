@@ -21,6 +21,7 @@ from ..schemas.answers import (
     Shelves,
     Stats,
 )
+from ..schemas.operations import Controls, Overview, Undone, UndoRequest
 from ..schemas.reports import LiveReport
 from ..schemas.requests import AudienceRequest, PageRequest, RankRequest, SendRequest
 from .errors import Refused, ServiceError, Unreachable
@@ -74,6 +75,18 @@ class HttpClient:
 
     async def report(self, shadow_days: int) -> LiveReport:
         return await self._call("GET", f"/v1/report?days={shadow_days}", LiveReport)
+
+    async def status(self) -> Overview:
+        return await self._call("GET", "/v1/status", Overview)
+
+    async def pause(self) -> Controls:
+        return await self._call("POST", "/v1/pause", Controls)
+
+    async def resume(self) -> Controls:
+        return await self._call("POST", "/v1/resume", Controls)
+
+    async def undo(self, request: UndoRequest) -> Undone:
+        return await self._call("POST", "/v1/undo", Undone, msgspec.json.encode(request))
 
     async def declared(self) -> Declared:
         return await self._call("GET", "/v1/declared", Declared)

@@ -117,8 +117,11 @@ class Statistics:
         return self.counts[ITEMS].take_touched()
 
     def _advance(self, time: float) -> None:
-        if time <= self.as_of:
-            return
+        if time > self.as_of:
+            self.weigh_as_of(time)
+
+    def weigh_as_of(self, time: float) -> None:
+        """After an undo, the newest evidence may be older than it was."""
         elapsed, self.as_of = time - self.as_of, time
         for moments in self.moments.values():
             moments.scale(decay(elapsed, self._half_life_s))

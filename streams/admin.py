@@ -1,4 +1,4 @@
-"""What an administrator asks of the whole service, through any one worker: erasure, backup, restore, a new model."""
+"""What an administrator asks of the whole service, through any one worker."""
 
 import asyncio
 import time
@@ -9,13 +9,18 @@ from itertools import count
 
 from ..models.decision import route_of
 from ..schemas.errors import InvalidInput
+from ..schemas.operations import Controls, Undone, UndoRequest
+from ..schemas.values import parse_time
 from .backup import MAGIC, Keyed, Part, by_shard, frame, grouped, unpack
+from .buckets import covering
 from .checkpoint import OUTBOX, IncompatibleStore, StoreError
-from .entries import Entry, Erase, Fact, Marked, Restored
+from .entries import Control, Entry, Erase, Fact, Marked, Restored
 from .model_parts import HOME_SHARD, in_parts
 from .outbox import Address, has_applied
 from .store import OutputLog
 from .worker import Unavailable, Worker
+
+_MOST_UNDOS = 50
 
 
 async def erase(worker: Worker, user: str) -> None:
@@ -83,6 +88,31 @@ async def publish_model(worker: Worker, packed: bytes) -> None:
     await _commit(worker, {HOME_SHARD: [*in_parts(packed)]})
     if worker.model.scoring.status().version != version:
         raise InvalidInput("another model was published at the same time, and is the one being served")
+
+
+async def control(worker: Worker, order: Control) -> Controls:
+    """Returns once every shard obeys it."""
+    await _commit(worker, {shard: [order] for shard in range(worker.store.partitions)})
+    return worker.tables.total().controls
+
+
+async def undo(worker: Worker, request: UndoRequest) -> Undone:
+    worker.require_tables()
+    start, end, controls = (
+        parse_time(request.start, "from"),
+        parse_time(request.end, "to"),
+        worker.tables.total().controls,
+    )
+    if request.take_back:
+        if not (ranges := [one for one in controls.undone if one.start < end and start < one.end]):
+            raise InvalidInput("no undo touches that range; `shelfwise status` lists them")
+    elif (ranges := [covering(start, end, time.time())])[0] not in controls.undone and len(
+        controls.undone
+    ) >= _MOST_UNDOS:
+        raise InvalidInput(f"{_MOST_UNDOS} ranges are undone, which is the limit; take some back, and undo one wider")
+    if not request.dry_run:
+        controls = await control(worker, Control("take back" if request.take_back else "undo", ranges))
+    return Undone(ranges, controls)
 
 
 async def mark_import(worker: Worker, name: str, events: int) -> None:

@@ -28,6 +28,7 @@ from .checkpoint import (
     LINKS,
     MOMENTS,
     OUTBOX,
+    PARKED,
     PROFILE,
     PROGRESS,
     REJECTS,
@@ -50,7 +51,7 @@ from .intake import route_of_decision
 from .model_parts import HOME_SHARD, siblings
 from .outbox import decode_letter
 from .remembered import routes_in
-from .tally import decode_page
+from .tally import check_record
 from .tombstones import route_of_tombstone
 from .trials import decode_sums, decode_trials
 from .waiting import decode_early
@@ -60,6 +61,7 @@ MAGIC = b"shelfwise backup\n"
 _LENGTH = struct.Struct(">I")
 _PART_BYTES, _RECORD_OVERHEAD_BYTES = 1024 * 1024, 64
 _LARGEST_PART_BYTES = 8 * _PART_BYTES
+_STATISTICS = (MOMENTS, COUNTS, PARKED)
 
 Keyed = list[tuple[str, bytes]]
 
@@ -134,8 +136,6 @@ _READERS: dict[str, Callable[[bytes], object]] = {
     TRIALS: decode_trials,
     LINKS: decode_links,
     TOMBSTONE: struct.Struct("d").unpack,
-    MOMENTS: lambda page: decode_page(page).moments(),
-    COUNTS: lambda page: decode_page(page).counts(),
     DECISION: lambda both: decode_open(*msgspec.msgpack.decode(both)),
     WAITING: decode_early,
     OUTBOX: decode_letter,
@@ -154,7 +154,7 @@ def by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
 def _by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
     shards: dict[int, Keyed] = defaultdict(list)
     for key, value in part.records:
-        _READERS[key[0]](value)
+        check_record(key, value) if key[0] in _STATISTICS else _READERS[key[0]](value)
         if key[0] == IDS:
             hashes = np.frombuffer(value, np.uint64)
             homes = routes_in(hashes) % partitions
@@ -166,7 +166,7 @@ def _by_shard(part: Part, partitions: int) -> dict[int, Keyed]:
 
 
 def _route(table: str, name: str, value: bytes, origin: int) -> int:
-    if table in (MOMENTS, COUNTS, SUMS, PROGRESS):
+    if table in (*_STATISTICS, SUMS, PROGRESS):
         return origin  # they are summed over the shards, so any will do
     if table == SCORERS:
         siblings(name)  # raises for a name that the shard could not read

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from ..models.alarms import Traffic
 from ..schemas.answers import Evictions, Ledger, TemplateTotals
+from ..schemas.operations import Controls
 
 FORMAT = 1
 _MARKED_IMPORTS = 64
 
 # Read by the shard's owner alone.
 HISTORY, PROFILE, HABITS, SERVED, DECISION, SLOTS, WAITING, IDS = "h", "u", "b", "o", "d", "s", "w", "k"
-LINKS, TOMBSTONE, OUTBOX, UNSENT, TRIALS = "l", "t", "p", "n", "e"
+LINKS, TOMBSTONE, OUTBOX, UNSENT, TRIALS, PARKED = "l", "t", "p", "n", "e", "q"
 # Read by every worker.
 ITEM, VALUE, HIDES, MOMENTS, COUNTS, REJECTS, SCORERS, SUMS, PROGRESS = "i", "v", "x", "m", "c", "r", "g", "y", "z"
 
@@ -44,6 +46,7 @@ class Progress(msgspec.Struct):
     sent     for each other shard, how many letters it was sent
     restored for each backup, the last part applied
     imports  for the latest long imports, how many of their events have been learned
+    live     for each template, its traffic but for imports
     """
 
     partitions: int
@@ -59,6 +62,8 @@ class Progress(msgspec.Struct):
     sent: dict[int, int] = {}
     restored: dict[str, int] = {}
     imports: dict[str, int] = {}
+    controls: Controls = msgspec.field(default_factory=Controls)
+    live: dict[str, Traffic] = {}
 
     def mark(self, name: str, events: int) -> None:
         self.imports[name] = max(events, self.imports.pop(name, 0))
@@ -74,6 +79,10 @@ class Progress(msgspec.Struct):
         for name, (choices, consistent) in other.seeds.items():
             known = self.seeds.get(name, (0, 0))
             self.seeds[name] = (known[0] + choices, known[1] + consistent)
+        for name, traffic in other.live.items():
+            _add(self.live.setdefault(name, Traffic()), traffic)
+        self.controls.paused_since = self.controls.paused_since or other.controls.paused_since
+        self.controls.undone = sorted({*self.controls.undone, *other.controls.undone})
         for name, events in other.imports.items():
             self.mark(name, events)
 

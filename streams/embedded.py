@@ -24,7 +24,8 @@ async def embedded_worker(model: Model, folder: Path) -> AsyncIterator[Worker]:
         add_learning_agent(app, journal, worker)
         worker.spawn(worker.journal.run())
         worker.spawn(store.keep_tidy())
-        worker.spawn(worker.tick(lambda: {"http": time.time()}))
+        worker.intake_through = lambda: {"http": time.time()}
+        worker.spawn(worker.tick())
         async with running(app, worker):
             worker.spawn(_learn(store, journal, worker))
             yield worker

@@ -4,11 +4,12 @@ These shapes are stored. Fields may be added at the end, with a default.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from ..models.decision import Decision
+from ..schemas.operations import TimeRange
 from .checkpoint import FORMAT, check_format
 
 IMPORT = "import"
@@ -119,6 +120,13 @@ class Marked(msgspec.Struct, array_like=True, tag=13, gc=False):
     events: int
 
 
+class Control(msgspec.Struct, array_like=True, tag=14, gc=False):
+    """An operator's order, which goes to every shard."""
+
+    order: Literal["pause", "resume", "undo", "take back"]
+    ranges: list[TimeRange] = []
+
+
 class Rejected(msgspec.Struct, array_like=True, tag=5, gc=False):
     reason: str
     raw: bytes
@@ -131,7 +139,7 @@ class Tick(msgspec.Struct, array_like=True, tag=6, gc=False):
 
 
 Event = Seen | Listed | Acted | Update | Aliased | Rejected
-Fact = Event | Decision | Tick | Erase | Moved | Restored | Trained | Sent | Marked
+Fact = Event | Decision | Tick | Erase | Moved | Restored | Trained | Sent | Marked | Control
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):

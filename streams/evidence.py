@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..models.alarms import Traffic
 from ..models.bandits.moments import Moments, layout_width
 from ..models.bandits.position import LEARNED_SLOTS, MEASURED_SLOTS, position_keys
 from ..models.counts import EXPECTED, EXPOSURE, REWARD
@@ -16,8 +17,10 @@ from ..models.kernel import FloatTable, Keys
 from ..models.model import Model
 from ..models.statistics import CELLS, CHOICES, ITEM_COLUMNS, ITEMS, POPULARITY, POSITIONS, REACTIONS, TREND, WINDOWS_S
 from ..schemas.answers import TemplateTotals
-from .slots import IN_WHOLE_SHELF, SEEN, OpenDecision, examined, is_rewarded, mode_of
-from .tally import Tally, bucket_of
+from .buckets import bucket_of
+from .checkpoint import Progress
+from .slots import ACTED, IN_WHOLE_SHELF, SEEN, OpenDecision, examined, is_rewarded, mode_of
+from .tally import Tally
 
 _Touched = tuple[OpenDecision, bytes, bytes]  # with its flags and rewards as last counted
 _Chosen = tuple[Choice, list[int], list[bool]]  # with the shelf's flags and reward, before and after
@@ -29,10 +32,10 @@ _OLDEST_HALF_LIVES = 2
 class Evidence:
     """Arrays of shape (2, n) hold the state of n slots before and after."""
 
-    def __init__(self, model: Model, tally: Tally, totals: dict[str, TemplateTotals]) -> None:
+    def __init__(self, model: Model, tally: Tally, progress: Progress) -> None:
         self._model = model
         self._tally = tally
-        self._totals = totals
+        self._totals, self._live = progress.templates, progress.live
         self._oldest_s = _OLDEST_HALF_LIVES * model.config.learning.half_life_s
         self._touched: dict[int, _Touched] = {}
         self._interest: dict[int, list[tuple[int, float]]] = defaultdict(list)
@@ -93,6 +96,8 @@ class Evidence:
         totals.impressions += int(np.count_nonzero(flags[1]) - np.count_nonzero(flags[0]))
         totals.reward += float((rewards[1] - rewards[0]).sum())
         lengths = np.array([len(one.items) for one in decisions])
+        if any(live := [not one.slots.imported for one in opened]):
+            self._count_traffic(template, *(one[:, np.repeat(live, lengths)] for one in (flags, rewards)))
         if any(one.comparable for one in decisions):
             yield from _position_counts(template, flags, rewards > 0, *_places(decisions, lengths))
         if self._counts_reactions:
@@ -121,6 +126,13 @@ class Evidence:
         ranges = np.stack([edges[owners], edges[owners + 1]], axis=1)
         cells = self._model.extractor.crosses.cells
         yield CELLS, *cells(catalogue, template, catalogue.items.find(keys), situations, ranges, change)
+
+    def _count_traffic(self, template: str, flags: Any, rewards: Any) -> None:
+        traffic = self._live.setdefault(template, Traffic())
+        before, after = np.stack([flags != 0, rewards > 0, rewards, (flags == ACTED) & (rewards > 0)]).sum(axis=2).T
+        seen, successes, reward, unreported = (after - before).tolist()
+        traffic.seen, traffic.successes = traffic.seen + int(seen), traffic.successes + int(successes)
+        traffic.reward, traffic.unreported = traffic.reward + reward, traffic.unreported + int(unreported)
 
     def _learn_choices(self, bandit: str, bucket: int, layout: bytes, group: list[_Chosen]) -> _Counts:
         choices, flags, rewards = zip(*group, strict=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..models.alarms import Traffic
 from ..models.decision import Decision
 from ..models.keys import key_of, keys_of
 from ..models.model import Model
@@ -40,7 +41,7 @@ class Join:
         self._closed = closed
         self._ledger = progress.ledger
         self._evictions = progress.evictions
-        self._seeds = progress.seeds
+        self._seeds, self._live = progress.seeds, progress.live
         self._open = OpenDecisions(stored, trials.closed)
         self._trials = trials
         self._waiting = Waiting(stored.pop(WAITING, {}))
@@ -84,6 +85,7 @@ class Join:
 
     def served(self, decision: Decision, at: float) -> None:
         if decision.id not in self._open.by_id:
+            self._live.setdefault(decision.template, Traffic()).served += 1
             if decision.trials:
                 self._trials.served(decision)
             self._catch_up(self._start(decision, at), self._waiting.take(decision.id))

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections import deque
+import time
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from .checkpoint import StoreError
-from .entries import Entry, encode_entry, encode_message
+from .entries import Entry, Tick, encode_entry, encode_message
 from .store import Store
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ Written = asyncio.Future[int | None]
 class _Group:
     entries: list[bytes] = field(default_factory=list)
     size_bytes: int = 0
+    has_events: bool = False
     waiters: list[Written] = field(default_factory=list)
     timers: dict[float, tuple[asyncio.TimerHandle, list[Written]]] = field(default_factory=dict)
 
@@ -46,6 +48,8 @@ class Journal:
         self._loop = asyncio.get_running_loop()
         self._writing_since: float | None = None
         self._failing = False
+        self.written: dict[int, deque[tuple[int, float]]] = defaultdict(deque)
+        """For each shard, the offset and time of about one message of events a second, until it has been learned."""
 
     @property
     def healthy(self) -> bool:
@@ -66,6 +70,7 @@ class Journal:
             self._queued_bytes += len(encoded)
         group = queue[-1]
         group.waiters.append(written)
+        group.has_events |= bool(entry.facts) and type(entry.facts[0]) is not Tick  # ticks alone cause no checkpoint
         if deadline_s is not None:
             self._watch(group, written, deadline_s)
         self._wake.set()
@@ -104,3 +109,6 @@ class Journal:
         for shard, group in settled:
             self._queued_bytes -= group.size_bytes
             group.settle(offsets.get(shard))
+            marks, now = self.written[shard], time.time()
+            if group.has_events and shard in offsets and (not marks or now - marks[-1][1] >= 1):
+                marks.append((offsets[shard], now))

@@ -20,6 +20,7 @@ from .checkpoint import (
     LINKS,
     MOMENTS,
     OUTBOX,
+    PARKED,
     PROFILE,
     PROGRESS,
     REJECTS,
@@ -41,6 +42,7 @@ from .entries import (
     Accepted,
     Acted,
     Aliased,
+    Control,
     Entry,
     Fact,
     Listed,
@@ -87,8 +89,8 @@ class Shard:
         self._model_parts = stored.pop(SCORERS, {})
         self._remembered = Remembered(config.memory.remembered_ids // partitions, stored.pop(IDS, {}))
         self._tombstones = Tombstones(stored.pop(TOMBSTONE, {}), config.retention.seconds("erasures"))
-        self._tally = Tally(config, stored)
-        self._evidence = Evidence(model, self._tally, self.progress.templates)
+        self._tally = Tally(config, stored, self.progress.controls)
+        self._evidence = Evidence(model, self._tally, self.progress)
         self._trials = Trials(self.users, stored.pop(SUMS, {}))
         self._join = Join(model, self.users, self._evidence, self._trials, self._remembered, self.progress, stored)
         self._identities = Identities(self.users, self._join, self._tombstones, self._post)
@@ -134,6 +136,9 @@ class Shard:
                 self._next.shared |= store_part(self._model_parts, fact)
             elif isinstance(fact, Marked):
                 self.progress.mark(fact.name, fact.events)
+            elif isinstance(fact, Control):
+                self._evidence.flush()  # what came before a pause is not held back
+                self._tally.obey(fact, at)
             elif isinstance(fact, Sent):
                 self.unsent.sent(fact)
             else:
@@ -161,7 +166,8 @@ class Shard:
         self._rejects.take_changes(checkpoint, self._now)
         checkpoint.private |= self._remembered.take_changes() | self.outbox.take_changes()
         checkpoint.private |= self._tombstones.take_changes(self._now)
-        checkpoint.shared |= self._tally.take_changes() | self._trials.take_changes()
+        self._tally.take_changes(checkpoint)
+        checkpoint.shared |= self._trials.take_changes()
         progress.number, progress.pending = progress.number + 1, self._join.pending or self._any_expired()
         checkpoint.offset = progress.offset
         checkpoint.private[PROGRESS] = checkpoint.shared[PROGRESS] = msgspec.json.encode(progress)
@@ -240,8 +246,8 @@ class Shard:
             elif table in self._records:
                 before = self._records[table].get(name)
                 self._put(table, name, merged_records(before, value) if before else value)
-            elif table in (MOMENTS, COUNTS):
-                self._tally.restore(table, name, value)
+            elif table in (MOMENTS, COUNTS, PARKED):
+                self._tally.restore(key, value)
             elif table == DECISION:
                 decision, slots = decode_open(*msgspec.msgpack.decode(value))
                 if not self._tombstones.blocks(decision.user, decision.time):
@@ -264,6 +270,7 @@ class Shard:
                 self._identities.receive(decode_letter(value))
             elif table == PROGRESS:
                 self.progress.add(msgspec.json.decode(value, type=Progress))
+                self._tally.settle()
 
     def _reject(self, reason: str, raw: bytes, entry: Entry) -> None:
         self._rejects.add(entry.at, entry.source, reason, raw)

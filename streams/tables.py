@@ -54,6 +54,8 @@ class Tables:
                 self._sums.setdefault(key[1:], {})[shard] = value
             elif key == REJECTS:
                 self._rejects[shard] = value or b"[]"
+        if progress.controls.undone != self.progress[shard].controls.undone and self._pages:
+            self.model.statistics.weigh_as_of(max(decode_page(page).time for page in self._pages.values()))
         self._follow_scorers({key[1:]: part for key, part in changes.items() if key[0] == SCORERS})
         self.model.settle()
         self.progress[shard] = progress
@@ -78,10 +80,14 @@ class Tables:
         if value is not None:
             self._pages[shard, key] = value
 
-    def stats(self) -> Stats:
+    def total(self) -> Progress:
         total = Progress(1, templates={name: TemplateTotals() for name in self.model.config.templates})
         for progress in self.progress:
             total.add(progress)
+        return total
+
+    def stats(self) -> Stats:
+        total = self.total()
         for totals in total.templates.values():
             totals.reward = round(totals.reward, 6)  # sums of tenths differ in the last digits with their order
         counts = {name: total.seeds.get(name, (0, 0)) for name in self.model.seed_choosers}

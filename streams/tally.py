@@ -1,8 +1,9 @@
 """One shard's own statistics, by time bucket, as records that every worker sums.
 
 Each change is a small run. Runs of a bucket merge when they are of like size, as in a log-structured
-tree, so a checkpoint writes what changed and not a million items. Buckets widen with age: ten minutes,
-an hour after three hours, and one base after three days.
+tree, so a checkpoint writes what changed and not a million items.
+
+What is undone, or comes in a pause, is PARKED: the shard keeps it, and no worker sums it.
 """
 
 from collections import defaultdict
@@ -15,11 +16,12 @@ from ..models.kernel import FloatTable, Keys
 from ..models.keys import summed_by_key
 from ..models.statistics import decay, half_lives
 from ..schemas.config import Config
-from .checkpoint import COUNTS, MOMENTS, Changes, Records
+from ..schemas.operations import Controls
+from .buckets import bucket_of, home_of
+from .checkpoint import COUNTS, MOMENTS, PARKED, Changes, Checkpoint, Records
+from .entries import Control
 
-BUCKET_S = 600
-_HOURLY_AFTER_S, _BASE_AFTER_S = 3 * 3600, 72 * 3600
-_BASE = 0
+_UNDONE_FOR_S = 90 * 86_400
 _PAGE_ROWS = 8192
 _ALWAYS_MERGED_BYTES = 2048
 _NEGLIGIBLE = 1e-9
@@ -50,57 +52,89 @@ decode_page = msgspec.msgpack.Decoder(Page).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 Run = list[bytes]
-Stack = tuple[str, str, int]  # MOMENTS or COUNTS, name, bucket
-
-
-def bucket_of(time: float) -> int:
-    return int(time // BUCKET_S) * BUCKET_S
+Stack = tuple[str, str, int]  # MOMENTS or COUNTS with PARKED before it or not, name, bucket
 
 
 class Tally:
-    def __init__(self, config: Config, stored: Records) -> None:
+    def __init__(self, config: Config, stored: Records, controls: Controls) -> None:
         self._half_life_s = config.learning.half_life_s
         self._column_half_lives = half_lives(config)
+        self._controls = controls
         self._stacks: dict[Stack, list[Run]] = defaultdict(list)
         self._changes: Changes = {}
         self._now = 0
-        for kind in (MOMENTS, COUNTS):
-            places = ((key.split("/", 3), page) for key, page in stored.get(kind, {}).items())
-            for name, bucket, depth, _, page in sorted((p[3], *map(int, p[:3]), page) for p, page in places):
-                stack = self._stacks[kind, name, bucket]
-                if depth == len(stack):
-                    stack.append([])
-                stack[depth].append(page)
+        pages = (
+            (*_place(table + key), page)
+            for table in (MOMENTS, COUNTS, PARKED)
+            for key, page in stored.get(table, {}).items()
+        )
+        for stack, depth, _, page in sorted(pages):
+            if depth == len(runs := self._stacks[stack]):
+                runs.append([])
+            runs[depth].append(page)
 
     def add_moments(self, template: str, bucket: int, moments: Moments) -> None:
-        run = [_encode(Page(template, bucket, bucket, moments.layout, moments.packed()))]
-        self._push((MOMENTS, template, self._home(bucket)), run)
+        self._add(
+            MOMENTS, template, bucket, [_encode(Page(template, bucket, bucket, moments.layout, moments.packed()))]
+        )
 
     def add_counts(self, table: str, bucket: int, keys: Keys, values: FloatTable) -> None:
-        self._push((COUNTS, table, self._home(bucket)), _count_pages(table, bucket, bucket, keys, values))
+        self._add(COUNTS, table, bucket, _count_pages(table, bucket, bucket, keys, values))
 
-    def restore(self, kind: str, name: str, page: bytes) -> None:
-        """Adds a record of another shard."""
-        self._push((kind, decode_page(page).name, self._home(int(name.partition("/")[0]))), [page])
+    def restore(self, key: str, page: bytes) -> None:
+        """Adds a record of another shard. Its bucket stays until the controls that came with it are known."""
+        self._push(_place(key)[0], [page])
+
+    def obey(self, control: Control, now: float) -> None:
+        controls = self._controls
+        if control.order in ("pause", "resume"):
+            controls.paused_since = (controls.paused_since or now) if control.order == "pause" else None
+        elif control.order == "undo":
+            controls.undone = sorted({*controls.undone, *control.ranges})
+        else:
+            controls.undone = sorted(set(controls.undone) - set(control.ranges))
+        self.settle()
+
+    def settle(self) -> None:
+        """Parks what is undone and, unless paused, gives back the rest."""
+        for kind, name, bucket in list(self._stacks):
+            if self._is_undone(bucket):
+                self._move((kind, name, bucket), (PARKED + kind[-1], name, bucket))
+            elif self._controls.paused_since is None:
+                self._move((kind, name, bucket), (kind[-1], name, bucket))
 
     def advance(self, now: float) -> None:
-        """Moves the runs of aged buckets into wider ones."""
+        """Moves the runs of aged buckets into wider ones. An undo that is old enough becomes final."""
         if bucket_of(now) <= self._now:
             return
-        self._now = bucket_of(now)
+        self._now, controls = bucket_of(now), self._controls
+        final = [one for one in controls.undone if one.end < now - _UNDONE_FOR_S]
         for kind, name, bucket in list(self._stacks):
-            if (home := self._home(bucket)) != bucket:
-                while self._stacks[kind, name, bucket]:
-                    self._push((kind, name, home), self._pop((kind, name, bucket)))
-                del self._stacks[kind, name, bucket]
+            if kind[0] == PARKED and any(one.start <= bucket < one.end for one in final):
+                self._move((kind, name, bucket), None)
+            else:
+                self._move((kind, name, bucket), (kind, name, home_of(bucket, self._now, controls.undone)))
+        controls.undone = [one for one in controls.undone if one not in final]
 
-    def take_changes(self) -> Changes:
-        changes, self._changes = self._changes, {}
-        return changes
+    def take_changes(self, checkpoint: Checkpoint) -> None:
+        for key, page in self._changes.items():
+            (checkpoint.private if key[0] == PARKED else checkpoint.shared)[key] = page
+        self._changes = {}
 
-    def _home(self, bucket: int) -> int:
-        age = self._now - bucket
-        return _BASE if age > _BASE_AFTER_S else bucket - bucket % 3600 if age > _HOURLY_AFTER_S else bucket
+    def _is_undone(self, bucket: int) -> bool:
+        return any(one.start <= bucket < one.end for one in self._controls.undone)
+
+    def _add(self, kind: str, name: str, bucket: int, run: Run) -> None:
+        is_parked = self._controls.paused_since is not None or self._is_undone(bucket)
+        self._push((PARKED * is_parked + kind, name, home_of(bucket, self._now, self._controls.undone)), run)
+
+    def _move(self, source: Stack, target: Stack | None) -> None:
+        if source != target:
+            while self._stacks[source]:
+                run = self._pop(source)
+                if target:
+                    self._push(target, run)
+            del self._stacks[source]
 
     def _push(self, stack: Stack, run: Run) -> None:
         runs, merging, size = self._stacks[stack], list(run), sum(map(len, run))
@@ -120,7 +154,7 @@ class Tally:
     def _merged(self, stack: Stack, pages: list[Page]) -> Run:
         kind, name, _ = stack
         since, time = min(page.since for page in pages), max(page.time for page in pages)
-        if kind == COUNTS:
+        if kind[-1] == COUNTS:
             counts = [page.counts() for page in pages]
             factors = [decay(time - page.time, self._column_half_lives[name]) for page in pages]
             values = np.concatenate([values * factor for (_, values), factor in zip(counts, factors, strict=True)])
@@ -136,6 +170,18 @@ class Tally:
 def _keys(stack: Stack, depth: int, run: Run) -> list[str]:
     kind, name, bucket = stack
     return [f"{kind}{bucket}/{depth}/{page}/{name}" for page in range(len(run))]
+
+
+def _place(key: str) -> tuple[Stack, int, int]:
+    """A key's stack, its run's depth there, and its page's number in that run."""
+    kind = key[: 1 + (key[0] == PARKED)]
+    bucket, depth, page, name = key[len(kind) :].split("/", 3)
+    return (kind, name, int(bucket)), int(depth), int(page)
+
+
+def check_record(key: str, page: bytes) -> None:
+    """Raises for one that a shard could not read."""
+    {MOMENTS: Page.moments, COUNTS: Page.counts}[_place(key)[0][0][-1]](decode_page(page))
 
 
 def _count_pages(table: str, since: int, time: int, keys: Keys, values: FloatTable) -> Run:

@@ -13,7 +13,7 @@ from ..models.decision import Decision, route_in, route_of
 from ..models.model import Model
 from ..models.page.ranker import Ranker, asker, no_such_shelf
 from ..models.visit import UserState
-from ..schemas.answers import Receipt, Shelves
+from ..schemas.answers import Receipt, Shelf, Shelves
 from ..schemas.errors import InvalidInput
 from ..schemas.events import RawEvent
 from ..schemas.requests import REQUEST_TYPES, PageRequest, RankRequest, decode_request
@@ -59,6 +59,9 @@ class Worker:
         self.joined = False
         self._has_caught_up = False
         self._answering = 0
+        self.intake_through: Callable[[], dict[str, float]] = dict
+        """For each input that this worker reads, the time up to which its events are in the journal."""
+        self.on_answer: Callable[[str, float, list[Shelf]], None] = lambda *_: None
         self.failure: asyncio.Future[None] = asyncio.Future()
         self._partitions = store.partitions
         self._reader = EventReader(model.config, store.partitions)
@@ -181,7 +184,7 @@ class Worker:
             return finished.value
 
     async def _answer(self, kind: str, raw: bytes, forwarded: bool) -> bytes:
-        request = decode_request(raw, REQUEST_TYPES[kind])
+        start, request = time.perf_counter(), decode_request(raw, REQUEST_TYPES[kind])
         self.require_tables()
         user, after = asker(request), request.after if isinstance(request, RankRequest) else None
         route = route_in(after) if after is not None else None if user is None else route_of(user)
@@ -202,6 +205,7 @@ class Worker:
         logged = not decisions or await self.log(decisions) is not None
         for shelf, _ in served:
             shelf.degraded, shelf.logged = not state.known, logged
+        self.on_answer(kind, time.perf_counter() - start, [shelf for shelf, _ in served])
         return _encode(Shelves([shelf for shelf, _ in served]) if isinstance(request, PageRequest) else served[0][0])
 
     def _shard(self, route: int | None) -> Shard | None:
@@ -241,7 +245,7 @@ class Worker:
         async with self._tables_changed:
             self._tables_changed.notify_all()
 
-    async def tick(self, through: Callable[[], dict[str, float]], probe_s: float = _LONGEST_QUIET_S) -> None:
+    async def tick(self, probe_s: float = _LONGEST_QUIET_S) -> None:
         """Tells the shards that have open windows how far this worker's intake has come.
 
         The others get a tick now and then, to expire users. One goes out every `probe_s` to try the journal.
@@ -255,5 +259,5 @@ class Worker:
             shards = {number for number, one in enumerate(progress) if one.pending or now >= all_at}
             all_at = now + quiet_s if now >= all_at else all_at
             if shards or now >= probe_at or not self.journal.healthy:
-                probe_at, entry = now + probe_s, Entry(now, [Tick(through())])
+                probe_at, entry = now + probe_s, Entry(now, [Tick(self.intake_through())])
                 await asyncio.gather(*(self.journal.append(number, entry) for number in shards or {0}))

@@ -39,12 +39,16 @@ from ..schemas.values import parse_id, parse_number, parse_time
 from ..streams import admin
 from ..streams.audiences import TASK_PATH, Audiences
 from ..streams.entries import IMPORT
+from ..streams.monitor import Monitor
 from ..streams.peers import FORWARDED
 from ..streams.rosters import Task
 from ..streams.store import OutputLog
 from ..streams.worker import Unavailable, Worker
 from .access import Access
+from .metrics import Metrics
 from .openapi import BINARY, JSON_LINES, Call, document
+from .operations import Operations
+from .replies import error_reply, json_reply
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +67,10 @@ _LOGS: tuple[tuple[OutputLog, str, type], ...] = (
 )
 
 
-def build_app(worker: Worker, audiences: Audiences, access: Access) -> web.Application:
-    app, calls = web.Application(client_max_size=limits.BODY_BYTES), _Api(worker, audiences).calls()
+def build_app(worker: Worker, access: Access) -> web.Application:
+    """It also starts the worker's audiences and its monitor."""
+    app, monitor = web.Application(client_max_size=limits.BODY_BYTES), Monitor(worker)
+    calls = _calls(worker, Audiences(worker, access.admin_token), monitor, Metrics(worker, monitor))
     for call in calls:
         path = call.path.replace("{id}", "{id:.+}")  # aiohttp's default leaves out an id with a brace
         app.router.add_route(call.method, path, _guarded(access, call.role, call.handler))
@@ -72,18 +78,13 @@ def build_app(worker: Worker, audiences: Audiences, access: Access) -> web.Appli
     return app
 
 
+def _calls(worker: Worker, audiences: Audiences, monitor: Monitor, metrics: Metrics) -> list[Call]:
+    return [*_Api(worker, audiences).calls(), *Operations(worker, monitor, metrics).calls()]
+
+
 def api_document() -> dict[str, Any]:
     nobody: Any = None  # no handler is called
-    return document(_Api(nobody, nobody).calls())
-
-
-def _json(body: Any, status: int = 200) -> web.Response:
-    encoded = body if isinstance(body, bytes) else msgspec.json.encode(body)
-    return web.Response(body=encoded, status=status, content_type="application/json")
-
-
-def _error(status: int, message: str) -> web.Response:
-    return _json({"error": message}, status)
+    return document(_calls(nobody, nobody, nobody, nobody))
 
 
 def _guarded(access: Access, role: str, handler: Handler) -> Handler:
@@ -93,17 +94,17 @@ def _guarded(access: Access, role: str, handler: Handler) -> Handler:
                 access.check(request, admin=role == "admin")
             return await handler(request)
         except InvalidInput as error:
-            return _error(400, str(error))
+            return error_reply(400, str(error))
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-            return _error(400, "the body is cut short, or does not match its Content-Encoding")
+            return error_reply(400, "the body is cut short, or does not match its Content-Encoding")
         except Unavailable as error:
-            response = _error(503, str(error))
+            response = error_reply(503, str(error))
             response.headers["Retry-After"] = "1"
             return response
         except web.HTTPRequestEntityTooLarge:
-            return _error(413, f"the body is larger than {limits.BODY_BYTES} bytes; send it in parts")
+            return error_reply(413, f"the body is larger than {limits.BODY_BYTES} bytes; send it in parts")
         except web.HTTPClientError as error:
-            response = _error(error.status, error.text or error.reason)
+            response = error_reply(error.status, error.text or error.reason)
             response.headers.update({name: value for name, value in error.headers.items() if name != "Content-Type"})
             return response
 
@@ -112,7 +113,7 @@ def _guarded(access: Access, role: str, handler: Handler) -> Handler:
 
 async def _no_such_call(calls: list[str], request: web.Request) -> web.Response:
     status = 405 if any(call.endswith(f" {request.path}") for call in calls) else 404
-    return _error(status, f"there is no {request.method} {shown(request.path)}; the calls are {', '.join(calls)}")
+    return error_reply(status, f"there is no {request.method} {shown(request.path)}; the calls are {', '.join(calls)}")
 
 
 async def _streamed(request: web.Request, pieces: AsyncGenerator[bytes, None], content_type: str) -> web.StreamResponse:
@@ -190,54 +191,54 @@ class _Api:
         ]
 
     async def answer(self, kind: str, request: web.Request) -> web.Response:
-        return _json(await self._worker.answer(kind, await request.read(), FORWARDED in request.headers))
+        return json_reply(await self._worker.answer(kind, await request.read(), FORWARDED in request.headers))
 
     async def events(self, request: web.Request) -> web.Response:
         wait, source = _flag(request, "wait"), IMPORT if _flag(request, "imported") else "http"
         split = split_lines if request.content_type in _JSON_LINES else split_json
         events = split(await request.read())
         if len(events) > limits.EVENTS_PER_BODY:
-            return _error(413, f"the body has {len(events)} events; the limit is {limits.EVENTS_PER_BODY}")
+            return error_reply(413, f"the body has {len(events)} events; the limit is {limits.EVENTS_PER_BODY}")
         receipt = await self._worker.publish(events, wait, source)
         if not receipt.accepted:
             receipt.error = receipt.rejected[0].reason if receipt.rejected else "the body holds no event"
-        return _json(receipt, 200 if receipt.accepted else 400)
+        return json_reply(receipt, 200 if receipt.accepted else 400)
 
     async def stats(self, _: web.Request) -> web.Response:
         self._worker.require_tables()
-        return _json(self._worker.tables.stats())
+        return json_reply(self._worker.tables.stats())
 
     async def weights(self, read: Callable[[Model, str, float], Learned], request: web.Request) -> web.Response:
         self._worker.require_tables()
-        return _json(read(self._worker.model, request.match_info["name"], time.time()))
+        return json_reply(read(self._worker.model, request.match_info["name"], time.time()))
 
     async def report(self, request: web.Request) -> web.Response:
         self._worker.require_tables()
         days = parse_number(request.query.get("days", 7), "days")
-        return _json(self._worker.tables.report(max(1, min(int(days), 1000))))
+        return json_reply(self._worker.tables.report(max(1, min(int(days), 1000))))
 
     async def declared(self, _: web.Request) -> web.Response:
         config = self._worker.model.config
         fields = config.item_fields, config.user_fields, config.context_fields
-        return _json(Declared(*fields, list(config.actions), list(config.templates)))
+        return json_reply(Declared(*fields, list(config.actions), list(config.templates)))
 
     async def import_mark(self, request: web.Request) -> web.Response:
         name = parse_id(request.match_info["name"], "name")
         if request.method == "PUT":
             await admin.mark_import(self._worker, name, decode_request(await request.read(), ImportMark).events)
-        return _json(ImportMark(admin.import_mark(self._worker, name)))
+        return json_reply(ImportMark(admin.import_mark(self._worker, name)))
 
     async def topic_schema(self, request: web.Request) -> web.Response:
         if (topic := request.match_info["topic"]) not in TOPICS:
-            return _error(404, str(unknown("topic", topic, TOPICS)))
-        return _json(topic_schema(topic))
+            return error_reply(404, str(unknown("topic", topic, TOPICS)))
+        return json_reply(topic_schema(topic))
 
     async def dead_letters(self, _: web.Request) -> web.Response:
-        return _json(DeadLetters(self._worker.tables.recent_dead_letters()))
+        return json_reply(DeadLetters(self._worker.tables.recent_dead_letters()))
 
     async def erase(self, request: web.Request) -> web.Response:
         await admin.erase(self._worker, parse_id(request.match_info["id"], "id"))
-        return _json(Done(True))
+        return json_reply(Done(True))
 
     async def backup(self, request: web.Request) -> web.StreamResponse:
         return await _streamed(request, admin.backup(self._worker), BINARY)
@@ -247,11 +248,11 @@ class _Api:
         return await _streamed(request, admin.records(self._worker, name, since), JSON_LINES)
 
     async def audience(self, request: web.Request) -> web.Response:
-        return _json(await self._audiences.find(decode_request(await request.read(), AudienceRequest)))
+        return json_reply(await self._audiences.find(decode_request(await request.read(), AudienceRequest)))
 
     async def send(self, request: web.Request) -> web.Response:
         asked = decode_request(await request.read(), SendRequest, limits.BODY_BYTES)
-        return _json(AudienceList(await self._audiences.send(asked)))
+        return json_reply(AudienceList(await self._audiences.send(asked)))
 
     async def task(self, request: web.Request) -> web.Response:
         try:
@@ -262,12 +263,12 @@ class _Api:
 
     async def scorers(self, _: web.Request) -> web.Response:
         self._worker.require_tables()
-        return _json(self._worker.model.scoring.status())
+        return json_reply(self._worker.model.scoring.status())
 
     async def model(self, _: web.Request) -> web.Response:
         self._worker.require_tables()
         if (packed := self._worker.model.scoring.packed) is None:
-            return _error(404, "this service has no trained scorers yet; run `shelfwise train`")
+            return error_reply(404, "this service has no trained scorers yet; run `shelfwise train`")
         return web.Response(body=packed, content_type=BINARY)
 
     async def put_model(self, request: web.Request) -> web.Response:
@@ -276,15 +277,15 @@ class _Api:
 
     async def restore(self, request: web.Request) -> web.Response:
         await admin.restore(self._worker, await request.read(), _flag(request, "merge"))
-        return _json(Done(True))
+        return json_reply(Done(True))
 
     async def health(self, _: web.Request) -> web.Response:
-        return _json(Status("alive"))
+        return json_reply(Status("alive"))
 
     async def readiness(self, _: web.Request) -> web.Response:
         if reason := self._worker.unready():
-            return _error(503, reason)
-        return _json(Status("ready" if self._worker.learner.caught_up else "degraded"))
+            return error_reply(503, reason)
+        return json_reply(Status("ready" if self._worker.learner.caught_up else "degraded"))
 
     async def openapi(self, _: web.Request) -> web.Response:
-        return _json(api_document())
+        return json_reply(api_document())

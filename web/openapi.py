@@ -23,7 +23,7 @@ class Error(msgspec.Struct):
 
 
 class Call(NamedTuple):
-    """`body` and `answer` are types, where `bytes` is not JSON. `flags` and `texts` describe the query's parameters."""
+    """`body` and `answer` are types, where `bytes` and `str` are not JSON. `flags` and `texts` are in the query."""
 
     method: str
     path: str
@@ -39,13 +39,15 @@ class Call(NamedTuple):
 
 def document(calls: list[Call]) -> dict[str, Any]:
     shapes = list(
-        {shape: 0 for call in calls for shape in (call.body, call.answer, Error) if shape not in (None, bytes)}
+        {shape: 0 for call in calls for shape in (call.body, call.answer, Error) if shape not in (None, bytes, str)}
     )
     schemas, components = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     for name in ("RankRequest", "PageRequest"):  # only the requests topic needs their `type`
         components[name]["required"].remove("type")
 
     def content(shape: Any, lines: bool = False) -> dict[str, Any]:
+        if shape is str:
+            return {"text/plain": {"schema": {"type": "string"}}}
         if shape is bytes:
             return {BINARY: {"schema": {"type": "string", "format": "binary"}}}
         return {JSON_LINES if lines else JSON: {"schema": schemas[shapes.index(shape)]}}

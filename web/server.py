@@ -11,7 +11,6 @@ from aiohttp import web
 from threadpoolctl import threadpool_limits
 
 from ..schemas.errors import InvalidInput
-from ..streams.audiences import Audiences
 from ..streams.worker import Worker
 from .access import Access
 from .api import build_app
@@ -42,9 +41,7 @@ async def serving(
         async with starting as worker:
             gc.freeze()
             gc.set_threshold(20_000)
-            runner = web.AppRunner(
-                build_app(worker, Audiences(worker, access.admin_token), access), access_log=None, shutdown_timeout=5
-            )
+            runner = web.AppRunner(build_app(worker, access), access_log=None, shutdown_timeout=5)
             await runner.setup()
             try:
                 await web.SockSite(runner, listener, backlog=1024).start()

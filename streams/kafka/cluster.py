@@ -81,7 +81,8 @@ async def kafka_worker(model: Model, broker: str, url: str, token: str | None) -
     worker.spawn(follow_tables(topics, worker))
     worker.spawn(membership.run(worker))
     worker.spawn(requests.feed(request_channel))
-    worker.spawn(worker.tick(lambda: positions.through, _PROBE_S))
+    worker.intake_through = lambda: positions.through
+    worker.spawn(worker.tick(_PROBE_S))
     try:
         async with running(app, worker):
             yield worker
