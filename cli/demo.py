@@ -67,11 +67,11 @@ def demo(
 
     async def run(folder: Path) -> None:
         starting = embedded_worker(Model(load_config(CONFIG)), folder)
-        async with serving(starting, listener, Access()) as worker, HttpClient(url) as client:
+        async with serving(starting, listener, Access(), is_demo=True) as worker, HttpClient(url) as client:
             await until_failure(worker, stop_signal(), asyncio.create_task(Demo(client, seed).run(rounds, show)))
 
     if not json:
-        print(f'Shelfwise is at {url}. Try: curl {url}/v1/page -d \'{{"user": "listener-1"}}\'')
+        print(f"The dashboard is at {url}")
         print("The click rate of simulated listeners (pages with a play), from a cold start:\n")
         print(f"   pages  random  Shelfwise  {'':{_BAR_WIDTH}}top shelf of the last page")
     with tempfile.TemporaryDirectory(prefix="shelfwise-demo-") as folder:

@@ -14,8 +14,14 @@ def route_of(name: str) -> int:
     return zlib.crc32(name.encode()) & 0xFFFF
 
 
-def decision_id(route: int, random_bits: int) -> str:
-    return f"sw{route:04x}{random_bits:026x}"
+def decision_id(route: int, time: float, random_bits: int) -> str:
+    """The time, which takes the place of the first bits, says where to look for its outcome."""
+    return f"sw{route:04x}{int(time) & 0xFFFFFFFF:08x}{random_bits % 2**72:018x}"
+
+
+def time_in(decision: str) -> int | None:
+    """It is a random number in the ids of release 0.1.0."""
+    return int(decision[6:14], 16) if _OWN_ID.fullmatch(decision) else None
 
 
 def route_in(decision: str) -> int | None:
@@ -65,6 +71,7 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     trials       by the id of each experiment that counts it, the user's arm and segment
     seed_level   in the taxonomy, from 1; 0 for none
     shadow       packed float32: for another system's list, our own rank of each slot
+    reasons      packed, for its receipt
     """
 
     id: str
@@ -96,3 +103,4 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     trials: dict[str, tuple[str, str]] | None = None
     seed_level: int = 0
     shadow: bytes = b""
+    reasons: bytes = b""

@@ -4,12 +4,19 @@ from ..schemas.answers import Learned, Weight
 from ..schemas.errors import unknown
 from .bandits.position import ITEMISED, MEASURED_SLOTS, WHOLE_SHELF
 from .model import Model
+from .reasons import SOURCE
 
 
 def of_template(model: Model, template: str, now: float) -> Learned:
     learned = _learned(model, template, model.config.template(template).position_decay, now)
     if chooser := model.seed_choosers.get(template):
         learned.seed_weights = _weights(model, chooser.name)
+    names, exposure = model.statistics.priors[template].names, model.statistics.moments[template].gram[0].tolist()
+    flagged = dict(zip(names, exposure, strict=True))
+    sources = model.config.templates[template].source_names if exposure[0] > 0 else []
+    learned.source_shares = {
+        one: 1.0 if len(sources) == 1 else flagged[f"{SOURCE}{one})"] / exposure[0] for one in sources
+    }
     return learned
 
 

@@ -16,6 +16,7 @@ from .features.seeds import seed_features
 from .features.shelves import SHELF_FEATURES
 from .kernel import FeatureMatrix, Keys, Rows
 from .keys import NO_KEYS, qualified
+from .reasons import Reasons
 from .records import decode_record
 from .retrieval.index import Index
 from .scorers.pairs import Pairs
@@ -42,6 +43,7 @@ class Model:
         priors = dict.fromkeys(config.templates, self.extractor.prior)
         priors |= {one.name: one.prior for one in (*self.seed_choosers.values(), *self.page_choosers.values())}
         self.statistics = Statistics(config, self.catalogue.items, priors)
+        self.reasons = Reasons(self.statistics, self.extractor.prior)
         self.positions = PositionBias(self.statistics.counts[POSITIONS])
         self.index = Index(config, self.catalogue, self.statistics)
         self.visit = Visits(config, self.catalogue).of

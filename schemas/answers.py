@@ -122,11 +122,15 @@ class Weight(msgspec.Struct):
 
 
 class Learned(msgspec.Struct):
-    """`position_bias` has a curve for whole-shelf impressions, and one for itemised ones."""
+    """`position_bias` has a curve for whole-shelf impressions, and one for itemised ones.
+
+    `source_shares` are of the items that were looked at, one of which may come from several sources.
+    """
 
     weights: dict[str, Weight]
     position_bias: dict[str, list[float]]
     seed_weights: dict[str, Weight] | UnsetType = UNSET
+    source_shares: dict[str, float] | UnsetType = UNSET
 
 
 class Status(msgspec.Struct):
@@ -164,12 +168,14 @@ class SlotOutcome(msgspec.Struct, gc=False):
     actions: list[str]
     pinned: bool | UnsetType = UNSET
     examined: float | UnsetType = UNSET
+    explored: bool | UnsetType = UNSET
 
 
 class Outcome(msgspec.Struct, gc=False):
     """What came of a decision, once its reward window has closed. `items` are in served order.
 
-    `pairs` holds what `train` learns from, if the template names a scorer, and `audits` what `evaluate` does.
+    `pairs` holds what `train` learns from, if the template names a scorer, `audits` what `evaluate` does, and
+    `reasons` what its receipt explains.
     """
 
     decision: str
@@ -184,6 +190,7 @@ class Outcome(msgspec.Struct, gc=False):
     pairs: bytes | UnsetType = UNSET
     audits: list[bytes] | UnsetType = UNSET
     arms: dict[str, str] | UnsetType = UNSET
+    reasons: bytes | UnsetType = UNSET
 
 
 class DeadLetter(msgspec.Struct):

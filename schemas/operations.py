@@ -73,6 +73,7 @@ class Overview(msgspec.Struct):
     workers: list[WorkerShards]
     stats: Stats
     scorers: Scorers
+    pages: list[str]
 
 
 class Timeline(msgspec.Struct):

@@ -59,7 +59,7 @@ class OpenDecisions:
         decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
         size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
         size += len(decision.barred) + len(decision.where) + len(decision.pairs) + _CHOICE_BYTES * len(decision.choices)
-        size += sum(map(len, decision.audits or ()))
+        size += sum(map(len, decision.audits or ())) + len(decision.reasons)
         opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
         pool = self._pool(slots)
         heapq.heappush(pool.deadlines, (slots.deadline, slots.last, decision.id))
@@ -81,7 +81,7 @@ class OpenDecisions:
                 deadline, last, name = heapq.heappop(pool.deadlines)
                 if name in self.by_id:  # unless it was erased
                     self._on_close(self.by_id[name])
-                    outcome = _outcome(self._drop(name))
+                    outcome = outcome_of(self._drop(name))
                     self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
                     yield name, deadline > clock and (pool is self._live or last >= self._imported_through)
 
@@ -111,7 +111,7 @@ class OpenDecisions:
         self.changed.clear()
 
 
-def _outcome(opened: OpenDecision) -> Outcome:
+def outcome_of(opened: OpenDecision) -> Outcome:
     decision, slots = opened.decision, opened.slots
     states = zip(decision.items, slots.flags, np.frombuffer(slots.rewards).tolist(), strict=True)
     items = [SlotOutcome(item, flags != 0, reward, []) for item, flags, reward in states]
@@ -119,10 +119,13 @@ def _outcome(opened: OpenDecision) -> Outcome:
         items[slot].actions.append(action)
     for slot in decision.pins:
         items[slot].pinned = True
+    for slot in decision.exploration.slots if decision.exploration else ():
+        items[slot].explored = True
     name = decision.id.removeprefix(f"{decision.user or ''}{OWNER_END}")
     choice = decision.seed, decision.propensity, decision.page, decision.page_position
     outcome = Outcome(name, decision.user, decision.template, decision.time, items, *choice)
     outcome.pairs, outcome.audits = decision.pairs or msgspec.UNSET, decision.audits or msgspec.UNSET
+    outcome.reasons = decision.reasons or msgspec.UNSET
     for item, bias in zip(items, examined_in(opened).tolist(), strict=True) if decision.audits else ():
         item.examined = bias
     if decision.trials:

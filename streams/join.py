@@ -6,9 +6,10 @@ from ..models.alarms import Traffic
 from ..models.decision import Decision
 from ..models.keys import key_of, keys_of
 from ..models.model import Model
+from ..schemas.answers import Outcome
 from ..schemas.errors import InvalidInput, shown
 from .checkpoint import WAITING, Checkpoint, Progress, Records
-from .decisions import OpenDecisions
+from .decisions import OpenDecisions, outcome_of
 from .entries import Acted, Listed, Seen
 from .evidence import Evidence
 from .intake import route_of_decision
@@ -59,6 +60,10 @@ class Join:
     def open_decision(self, name: str) -> Decision | None:
         opened = self._open.by_id.get(name)
         return opened and opened.decision
+
+    def outcome_so_far(self, name: str) -> Outcome | None:
+        opened = self._open.by_id.get(name)
+        return opened and outcome_of(opened)
 
     def is_closed(self, name: str) -> bool:
         return self._closed.holds(name, route_of_decision(name))

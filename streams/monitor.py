@@ -62,6 +62,7 @@ class Monitor:
             ],
             stats=worker.tables.stats(),
             scorers=worker.model.scoring.status(),
+            pages=list(worker.model.config.all_pages),
         )
 
     def timeline(self, seconds: float) -> Timeline:

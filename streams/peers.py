@@ -1,6 +1,7 @@
 """Passes a request to the worker that owns its user: one hop, with a deadline."""
 
 import aiohttp
+from yarl import URL
 
 from ..schemas.errors import InvalidInput
 
@@ -32,11 +33,18 @@ class Peers:
     async def ask_as_admin(
         self, owner: str, path: str, body: bytes, token: str | None, deadline_s: float
     ) -> bytes | None:
+        answer = await self.pass_on("POST", owner + path, body, token, deadline_s)
+        return answer[1] if answer and answer[0] == 200 else None
+
+    async def pass_on(
+        self, method: str, url: str, body: bytes, token: str | None, deadline_s: float
+    ) -> tuple[int, bytes] | None:
+        """The status and the answer, or None if that worker is away. `url` is already encoded."""
         headers = {"Content-Type": "application/octet-stream"} | ({"Authorization": f"Bearer {token}"} if token else {})
         options = {"headers": headers, "timeout": aiohttp.ClientTimeout(total=deadline_s), "allow_redirects": False}
         try:
-            async with self._session.post(owner + path, data=body, **options) as response:
-                return await response.read() if response.status == 200 else None
+            async with self._session.request(method, URL(url, encoded=True), data=body, **options) as response:
+                return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError):
             return None
 

@@ -11,6 +11,7 @@ from ..models.keys import keys_of
 from ..models.model import Model
 from ..models.records import Record, decode_record, encode_record, merged_records
 from ..schemas import limits
+from ..schemas.answers import Outcome
 from ..schemas.errors import InvalidInput, shown
 from .checkpoint import (
     COUNTS,
@@ -151,6 +152,12 @@ class Shard:
 
     def open_decision(self, name: str) -> Decision | None:
         return self._join.open_decision(name)
+
+    def outcome_so_far(self, name: str) -> Outcome | None:
+        return self._join.outcome_so_far(name)
+
+    def has_erased(self, user: str | None, time: float) -> bool:
+        return self._tombstones.blocks(user, time)
 
     def knows(self, decision: str) -> bool:
         return self.open_decision(decision) is not None or self._join.is_closed(decision)

@@ -130,7 +130,9 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise StoreError(str(error)) from error
 
-    async def records(self, log: OutputLog, since: float) -> AsyncGenerator[list[bytes], None]:
+    async def records(
+        self, log: OutputLog, since: float, shard: int | None = None
+    ) -> AsyncGenerator[list[bytes], None]:
         """In short reads, so that a slow caller holds no transaction open."""
         query = (
             f"SELECT time, rowid, json FROM {log} WHERE (time, rowid) > (?, ?) AND time <= ? ORDER BY 1, 2 LIMIT 256"

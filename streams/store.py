@@ -68,8 +68,8 @@ class Store(Protocol):
         """What the shard had stored as of this checkpoint or a later one. It does not disturb the holder."""
         ...
 
-    def records(self, log: OutputLog, since: float) -> AsyncGenerator[list[bytes], None]:
-        """What was written from that time up to now, in batches of JSON."""
+    def records(self, log: OutputLog, since: float, shard: int | None = None) -> AsyncGenerator[list[bytes], None]:
+        """What was written from that time up to now, in batches of JSON: at least all that `shard` wrote."""
         ...
 
     async def recover(self) -> None:

@@ -65,7 +65,7 @@ class Worker:
         self.failure: asyncio.Future[None] = asyncio.Future()
         self._partitions = store.partitions
         self._reader = EventReader(model.config, store.partitions)
-        self._ranker = Ranker(model, np.random.default_rng())
+        self.ranker = Ranker(model, np.random.default_rng())
         self._recent = Recent(model.config, self._is_pending)
         self._tables_changed = asyncio.Condition()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -188,7 +188,7 @@ class Worker:
         self.require_tables()
         user, after = asker(request), request.after if isinstance(request, RankRequest) else None
         route = route_in(after) if after is not None else None if user is None else route_of(user)
-        if route is not None and not forwarded and not self._shard(route):
+        if route is not None and not forwarded and not self.shard(route):
             try:
                 if answer := await self.peers.ask(route % self._partitions, kind, raw):
                     return answer
@@ -198,9 +198,9 @@ class Worker:
                 # In a rolling restart the owner may lack a template that this worker has. A bad request fails here too.
         state = self.state(user)
         if isinstance(request, PageRequest):
-            served = self._ranker.page(request, user, state, time.time())
+            served = self.ranker.page(request, user, state, time.time())
         else:
-            served = [self._ranker.rank(request, user, state, time.time(), self._earlier(after, route))]
+            served = [self.ranker.rank(request, user, state, time.time(), self._earlier(after, route))]
         decisions = [decision for _, decision in served if decision.items]
         logged = not decisions or await self.log(decisions) is not None
         for shelf, _ in served:
@@ -208,19 +208,19 @@ class Worker:
         self.on_answer(kind, time.perf_counter() - start, [shelf for shelf, _ in served])
         return _encode(Shelves([shelf for shelf, _ in served]) if isinstance(request, PageRequest) else served[0][0])
 
-    def _shard(self, route: int | None) -> Shard | None:
+    def shard(self, route: int | None) -> Shard | None:
         return self.learner.shard((route or 0) % self._partitions)
 
     def state(self, user: str | None) -> UserState:
         if user is None:
             return UserState()
-        shard = self._shard(route_of(user))
+        shard = self.shard(route_of(user))
         return self._recent.completed(user, shard.users.state(user) if shard else UserState(known=False))
 
     def _earlier(self, after: str | None, route: int | None) -> Decision | None:
         if after is None:
             return None
-        shard = self._shard(route)
+        shard = self.shard(route)
         if earlier := shard.open_decision(after) if shard and shard.knows(after) else self._recent.by_id.get(after):
             return earlier
         if route is not None and not shard:
@@ -228,7 +228,7 @@ class Worker:
         raise no_such_shelf(after)
 
     def _is_pending(self, decision: Decision) -> bool:
-        shard = self._shard(route_in(decision.id))
+        shard = self.shard(route_in(decision.id))
         return shard is not None and not shard.knows(decision.id)
 
     def log(self, decisions: list[Decision], deadline_s: float = _DECISION_DEADLINE_S) -> Written:

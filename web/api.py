@@ -45,6 +45,8 @@ from ..streams.rosters import Task
 from ..streams.store import OutputLog
 from ..streams.worker import Unavailable, Worker
 from .access import Access
+from .dashboard import add_dashboard
+from .explaining import Explaining
 from .metrics import Metrics
 from .openapi import BINARY, JSON_LINES, Call, document
 from .operations import Operations
@@ -67,10 +69,12 @@ _LOGS: tuple[tuple[OutputLog, str, type], ...] = (
 )
 
 
-def build_app(worker: Worker, access: Access) -> web.Application:
+def build_app(worker: Worker, access: Access, is_demo: bool = False) -> web.Application:
     """It also starts the worker's audiences and its monitor."""
     app, monitor = web.Application(client_max_size=limits.BODY_BYTES), Monitor(worker)
     calls = _calls(worker, Audiences(worker, access.admin_token), monitor, Metrics(worker, monitor))
+    calls += Explaining(worker, access.admin_token, is_demo).calls()
+    add_dashboard(app)
     for call in calls:
         path = call.path.replace("{id}", "{id:.+}")  # aiohttp's default leaves out an id with a brace
         app.router.add_route(call.method, path, _guarded(access, call.role, call.handler))
@@ -84,7 +88,7 @@ def _calls(worker: Worker, audiences: Audiences, monitor: Monitor, metrics: Metr
 
 def api_document() -> dict[str, Any]:
     nobody: Any = None  # no handler is called
-    return document(_calls(nobody, nobody, nobody, nobody))
+    return document(_calls(nobody, nobody, nobody, nobody) + Explaining(nobody, None, False).calls())
 
 
 def _guarded(access: Access, role: str, handler: Handler) -> Handler:

@@ -33,7 +33,7 @@ def url_of(listener: socket.socket) -> str:
 
 @asynccontextmanager
 async def serving(
-    starting: AbstractAsyncContextManager[Worker], listener: socket.socket, access: Access
+    starting: AbstractAsyncContextManager[Worker], listener: socket.socket, access: Access, is_demo: bool = False
 ) -> AsyncIterator[Worker]:
     """Yields as soon as it listens, which is before the worker is ready."""
     # The matrices are small, so BLAS threads only spin; and the collector need not walk start-up objects again.
@@ -41,7 +41,7 @@ async def serving(
         async with starting as worker:
             gc.freeze()
             gc.set_threshold(20_000)
-            runner = web.AppRunner(build_app(worker, access), access_log=None, shutdown_timeout=5)
+            runner = web.AppRunner(build_app(worker, access, is_demo), access_log=None, shutdown_timeout=5)
             await runner.setup()
             try:
                 await web.SockSite(runner, listener, backlog=1024).start()

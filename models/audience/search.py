@@ -147,10 +147,10 @@ class Search:
                 continue
             user, visit, made = again.call.user or "", again.call.visit, []
             for index in again.items[: again.room].tolist():
-                name = decision_id(route_of(user), chance.getrandbits(ID_RANDOM_BITS))
+                name = decision_id(route_of(user), visit.time, chance.getrandbits(ID_RANDOM_BITS))
                 slot = [terms.items[index]], self._keys[index : index + 1], scored.features[scored.user.items == index]
                 made.append(self._model.decision(name, user, terms.bandit, visit, *slot))
-                made[-1].pushed = True
+                made[-1].pushed, made[-1].reasons = True, self._model.reasons.pack(made[-1], np.zeros_like(slot[2]))
             yield made
 
     def _open_rows(self, roster: Roster) -> Any:

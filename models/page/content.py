@@ -30,7 +30,7 @@ _LEAST_RANDOM_SHARE = 1e-3  # so that no seed's propensity is zero
 
 @dataclass(slots=True)
 class Draft:
-    """A shelf that has no id and no place on a page yet. The arrays have an entry for each slot."""
+    """A shelf that has no id and no place on a page yet. Its own arrays have an entry for each slot."""
 
     brief: Brief
     seed: Seed
@@ -39,12 +39,16 @@ class Draft:
     features: FeatureMatrix
     scores: Any
     named: list[tuple[Keys, list[str]]]
+    pool: Pool
+    pool_features: FeatureMatrix
+    pool_scores: Any
     exploration: Exploration | None = None
     audits: list[bytes] = field(default_factory=list)
     pins: list[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     propensity: float | None = None
     consistent: bool = False
+    seed_features: Any = None  # of those that its seed was weighed against
 
 
 def two_slots(count: int, chance: random.Random) -> list[int]:
@@ -96,6 +100,7 @@ class Content:
                         chooser.prior.layout, offer.options.features, np.array(chances), index
                     )
                 draft.propensity, draft.consistent = chances[index], chances[index] == max(chances)
+                draft.seed_features = offer.options.features if share < 1 else None
                 return draft
             usable[index] = False  # in this order, items with several values used up `max_per` early
         return None
@@ -122,7 +127,7 @@ class Content:
                 layout, turns = self._model.extractor.prior.layout, _turns(pool)[options]
                 audits = audit.of_slots(layout, features[options], turns, places, len(shown))
         parts = pool.keys[shown], pool.rows[shown], features[shown], scores[shown]
-        draft = Draft(brief, seed, *parts, pool.named, exploration, audits)
+        draft = Draft(brief, seed, *parts, pool.named, pool, features, scores, exploration, audits)
         if pinned:
             _insert(draft, *pinned)
         return draft

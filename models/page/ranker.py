@@ -80,7 +80,10 @@ class Ranker:
         draft = self._draft(brief, fixed, [pin for pin in pins if 0 < pin.position <= brief.size])
         return self._serve(draft, self._route(user), offset)
 
-    def page(self, request: PageRequest, user: str | None, state: UserState, now: float) -> list[Served]:
+    def page(
+        self, request: PageRequest, user: str | None, state: UserState, now: float, kept: list[Draft] | None = None
+    ) -> list[Served]:
+        """The shelves' drafts are added to `kept`."""
         pages = self._model.config.all_pages
         name = next(iter(pages)) if request.page is None else request.page
         if name not in pages:
@@ -88,6 +91,8 @@ class Ranker:
         call = self._briefs.call(request, user, state, now, [request.where] if request.where else [])
         self._briefs.enrol(call)
         drafts = self._layout.shelves(call, name, request.size)
+        if kept is not None:
+            kept += drafts
         # So that a shelf that is continued brings no item of the others.
         call.excluded = np.concatenate([call.excluded, *(draft.keys for draft in drafts)])[: 2 * limits.CANDIDATES]
         curve = self._model.positions.curve(self._model.page_choosers[name].name, pages[name].position_decay, now)
@@ -126,10 +131,12 @@ class Ranker:
 
     def _serve(self, draft: Draft, route: int, offset: int = 0, shelf_bias: float = 1.0) -> Served:
         brief, call, items = draft.brief, draft.brief.call, self._items(draft)
-        name, ids = decision_id(route, self._chance.getrandbits(ID_RANDOM_BITS)), [item.item for item in items]
-        slots = ids, draft.keys, draft.features, offset, shelf_bias, draft.pins
+        name = decision_id(route, call.visit.time, self._chance.getrandbits(ID_RANDOM_BITS))
+        slots = [item.item for item in items], draft.keys, draft.features, offset, shelf_bias, draft.pins
         decision = self._model.decision(name, call.user, brief.name, call.visit, *slots)
         decision.exploration, decision.choices = draft.exploration, draft.choices
+        candidates = draft.pool_features if brief.template.policy == "bandit" else None
+        decision.reasons = self._model.reasons.pack(decision, candidates, draft.seed_features)
         # Swapped and unswapped shelves must be alike, which those of an arm that swaps more or less often are not.
         is_usual = brief.template.explore == self._model.config.templates[brief.name].explore
         decision.comparable = is_usual and not (

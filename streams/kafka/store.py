@@ -81,12 +81,15 @@ class KafkaStore:
         finally:
             await discard(reader)
 
-    async def records(self, log: OutputLog, since: float) -> AsyncGenerator[list[bytes], None]:
+    async def records(
+        self, log: OutputLog, since: float, shard: int | None = None
+    ) -> AsyncGenerator[list[bytes], None]:
         """Partition after partition."""
         reader, topic = consumer(self._topics, fetch_max_wait_ms=10), self._topics[log]
         try:
             async with self._journal.producer() as producer:
                 parts = [TopicPartition(topic, number) for number in sorted(await producer.partitions_for(topic))]
+            parts = parts if shard is None else [parts[shard % len(parts)]]
             async with storing(_STEP_DEADLINE_S):
                 await reader.start()
                 ends = await reader.end_offsets(parts)
