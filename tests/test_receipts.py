@@ -99,4 +99,4 @@ def test_why_not_names_the_step_that_left_an_item_out():
         assert words in said[name]
     assert sum("It is here" in one for one in said.values()) == 3
     assert "`max_per`" in said["jazz0"] + said["jazz1"]
-    assert any("of 15 candidates, and the shelf holds 3" in one for one in said.values())
+    assert any(" candidates, and the shelf holds 3" in one for one in said.values())

@@ -24,7 +24,7 @@ export async function learningView(root) {
     const name = template.value;
     const [learned, timeline] = await Promise.all([
       call(`v1/templates/${encodeURIComponent(name)}/weights`), call(`v1/timeline?last=${span.value}`)]);
-    const totals = status.stats.templates[name];
+    const [totals, seeds] = [status.stats.templates[name], status.stats.seeds[name]];
     const rates = timeline.impressions[name].map((seen, at) => (seen > 0 ? timeline.rewards[name][at] / seen : null));
     const places = learned.position_bias.whole_shelf.slice(0, PLACES_SHOWN).map((bias, at) => [`place ${at + 1}`, bias]);
     body.replaceChildren(
@@ -32,7 +32,7 @@ export async function learningView(root) {
         "Items seen": whole(totals?.impressions ?? 0),
         Reward: whole(totals?.reward ?? 0),
         "Reward per item": brief(totals?.impressions ? totals.reward / totals.impressions : null),
-        "Decision consistency": percent(status.stats.seeds[name]?.consistency),
+        "Decision consistency": percent(seeds?.choices ? seeds.consistency : null),
       }),
       grid(
         panel("Reward per item seen", line(timeline.times, rates)),
