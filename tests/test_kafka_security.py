@@ -103,7 +103,7 @@ def test_a_wrong_password_or_authority_is_a_clear_refusal(company, tmp_path):
         wrong = start(service, "sasl", 'sasl = "plain"', LOGIN | {"SHELFWISE_KAFKA_PASSWORD": "wrong"})
         stranger = start(service, "sasl", 'sasl = "plain"', ca="other-ca.pem")
         assert "set SHELFWISE_KAFKA_USERNAME" in refusal(start(service, "sasl", 'sasl = "plain"', {}))
-        assert "Authentication" in refusal(wrong)
+        assert "SHELFWISE_KAFKA_PASSWORD" in refusal(wrong).splitlines()[-1]
         assert "certificate verify failed" in refusal(stranger)
 
 

@@ -13,7 +13,7 @@ from kafka.errors import KafkaError, TopicAlreadyExistsError
 from ...schemas.config import Config
 from ...schemas.errors import InvalidInput
 from ..checkpoint import IncompatibleStore
-from .security import Security
+from .security import PASSWORD, USERNAME, Security
 
 MESSAGE_BYTES = 4 * 1024 * 1024
 INPUTS = ("impressions", "interactions", "users", "items")
@@ -126,8 +126,10 @@ class Topics:
         try:
             yield
         except ADMIN_ERRORS as error:
+            # kafka-python drops a refusal that arrives with the broker's hang-up, and reports only a timeout.
+            login = f", {USERNAME} and {PASSWORD}" if self.settings.sasl else ""
             raise InvalidInput(
-                f"cannot use Kafka at {self.broker}: {error}; check the address, and [kafka] tls and sasl"
+                f"cannot use Kafka at {self.broker}: {error}; check the address{login}, and [kafka] tls and sasl"
             ) from None
 
     def _admin(self) -> Any:
