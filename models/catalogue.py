@@ -9,7 +9,7 @@ import numpy as np
 
 from ..schemas.config import ALS_FIELD, ITEM_SEED, Config
 from ..schemas.values import parse_words
-from .kernel import Bytes, Floats, FloatTable, IntTable, ItemArrays, Rows, helper, kernel
+from .kernel import Bytes, DetailArrays, Floats, FloatTable, IntTable, ItemArrays, Rows, helper, kernel, prefetch
 from .keys import UNKNOWN, KeyTable, grown, keys_of
 from .records import Record, decode_record
 from .taxonomy import HOLDERS, Taxonomy, folded
@@ -63,6 +63,9 @@ class Catalogue:
     def arrays(self) -> ItemArrays:
         labels = self.spans.data, self.arena, self.inherited, self.taxonomy.value_of.data
         return self.items.keys, self.status.data, *labels, self.numbers.data
+
+    def details(self) -> DetailArrays:
+        return self.items.slots, self.created.data, self.levels.data, self.level_scale, self.taxonomy.values.keys
 
     def record(self, row: int) -> Record | None:
         stored = self.stored.data[row]
@@ -212,6 +215,15 @@ def _power_sums(levels: FloatTable) -> FloatTable:
     present = ~np.isnan(levels)
     known = np.where(present, levels, 0)
     return np.stack([present.sum(0), known.sum(0), (known**2).sum(0)])
+
+
+@helper
+def prefetch_values(rows: Any, spans: Any, arena: Any) -> None:
+    for row in rows:
+        prefetch(spans, row)
+    for row in rows:
+        prefetch(arena, spans[row, START])
+        prefetch(arena, spans[row, START] + spans[row, COUNT])
 
 
 @helper

@@ -11,8 +11,7 @@ import numpy as np
 from ..schemas import limits
 from ..schemas.config import CLOCK_FIELDS, Config
 from ..schemas.errors import InvalidInput, shown
-from ..schemas.values import FieldType, parse_fields, parse_number, parse_weekday
-from .kernel import Floats, Keys, Rows
+from ..schemas.values import PARSERS, FieldType, parse_number, parse_weekday
 from .keys import keys_of, qualified
 from .records import Record
 
@@ -22,11 +21,11 @@ _CROSSED: tuple[FieldType, ...] = ("category", "number")
 
 
 class Situation(NamedTuple):
-    """`keys` are the values that hold, and `facets` the index of each one's facet. `numbers` are bounded."""
+    """Packed: the `keys` of the values that hold, and as int32 the index of each one's facet. `numbers` are bounded."""
 
-    keys: Keys
-    facets: Rows
-    numbers: Floats
+    keys: bytes
+    facets: bytes
+    numbers: tuple[float, ...]
 
 
 def facets(config: Config, *types: FieldType) -> list[str]:
@@ -57,11 +56,14 @@ def parse_context(context: Mapping[str, Any] | None, config: Config, distinct: D
     """The declared fields of a caller's context, and its own `hour` and `weekday` if it gives them."""
     if not context:
         return {}
-    declared = config.context_fields
-    parsed = parse_fields({name: value for name, value in context.items() if name in declared}, declared)
-    parsed = {name: value for name, value in parsed.items() if declared[name] in _CROSSED}
-    for name, labels in parsed.items():
-        for label in labels[: limits.CONTEXT_VALUES_PER_FIELD] if type(labels) is list else ():
+    parsed = {}
+    for name, value in context.items():
+        if (declared := config.context_fields.get(name)) is None or value is None or value == "":
+            continue
+        value = PARSERS[declared](value, name)
+        if declared in _CROSSED:
+            parsed[name] = value
+        for label in value[: limits.CONTEXT_VALUES_PER_FIELD] if declared == "category" else ():
             if not distinct.admit(name, label):
                 raise InvalidInput(
                     f"`context.{name}` has had {limits.DISTINCT_CONTEXT_VALUES} distinct values, which is the limit, "
@@ -97,13 +99,13 @@ class SituationReader:
     def read(self, context: Mapping[str, Any], profile: Record | None, time: float) -> Situation:
         """`context` comes from `parse_context`."""
         hour, weekday = clock(context, time)
-        values = [context.get(name) for name in self._context_fields]
-        values += [profile and profile.parsed(name, kind) for name, kind in self._user_fields.items()]
-        return self._situation(
-            hour // HOURS_PER_PART,
-            weekday,
-            *[tuple(value[: limits.CONTEXT_VALUES_PER_FIELD]) if type(value) is list else value for value in values],
-        )
+        values = [hour // HOURS_PER_PART, weekday, *map(context.get, self._context_fields)]
+        for name, kind in self._user_fields.items():
+            values.append(profile and profile.parsed(name, kind))
+        for index, value in enumerate(values):
+            if type(value) is list:
+                values[index] = tuple(value[: limits.CONTEXT_VALUES_PER_FIELD])
+        return self._situation(*values)
 
     def _work_out(self, part_of_day: int, weekday: int, *values: Any) -> Situation:
         known = dict(zip(self._crossed, (*values, (str(part_of_day),), (str(weekday),)), strict=True))
@@ -113,8 +115,8 @@ class SituationReader:
             labels = [label for label in labels if self._distinct.admit(facet, label)]
             names += [qualified(facet, label) for label in labels]
             indices += [index] * len(labels)
-        numbers = [_level(known[facet]) for facet in self._numeric]
-        return Situation(keys_of(names), np.array(indices, np.int32), np.array(numbers))
+        numbers = tuple(_level(known[facet]) for facet in self._numeric)
+        return Situation(keys_of(names).tobytes(), np.array(indices, np.int32).tobytes(), numbers)
 
 
 def _level(number: Any) -> float:

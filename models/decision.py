@@ -6,6 +6,7 @@ import zlib
 import msgspec
 
 _OWN_ID = re.compile(r"sw([0-9a-f]{4})[0-9a-f]{26}")
+_ID_LENGTH = 32
 ID_RANDOM_BITS = 104
 
 
@@ -26,7 +27,7 @@ def time_in(decision: str) -> int | None:
 
 def route_in(decision: str) -> int | None:
     """The route that one of our own decision ids names. None for another system's id."""
-    own = _OWN_ID.fullmatch(decision)
+    own = len(decision) == _ID_LENGTH and _OWN_ID.fullmatch(decision)
     return int(own[1], 16) if own else None
 
 
@@ -78,17 +79,17 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     user: str | None
     template: str
     time: float
-    items: list[str]
+    items: tuple[str, ...]
     keys: bytes
     layout: bytes
     features: bytes
     predictions: bytes
     bias: bytes
     situation: bytes
-    pins: list[int] = []
+    pins: tuple[int, ...] = ()
     exploration: Exploration | None = None
     comparable: bool = False
-    choices: list[Choice] = []
+    choices: tuple[Choice, ...] = ()
     seed: dict[str, str] = {}
     propensity: float | None = None
     consistent: bool = False

@@ -75,7 +75,7 @@ def _extended(history: bytes, entries: bytes) -> bytes:
 
 def signals(history: bytes, now: float, until: float = math.inf) -> tuple[Keys, Signals]:
     """The item of each event up to `until`, and its SHORT, WEEK, LONG, DISLIKE and SEEN strength at `now`."""
-    return _signals(np.frombuffer(history, np.uint64), now, until)
+    return signals_in(np.frombuffer(history, np.uint64), now, until)
 
 
 def events(history: bytes, until: float) -> tuple[Keys, FloatTable]:
@@ -119,7 +119,7 @@ def _events(words: Keys, until: float) -> tuple[Keys, FloatTable]:
 
 
 @kernel
-def _signals(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
+def signals_in(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
     items, facts = _events(words, until)
     strengths = np.zeros((len(items), SIGNALS), np.float32)
     age = lasting = -1.0

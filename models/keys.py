@@ -21,6 +21,7 @@ from .kernel import (
     Slots,
     helper,
     kernel,
+    prefetch,
 )
 
 UNKNOWN = 0
@@ -30,6 +31,7 @@ NO_KEYS: Keys = np.empty(0, np.uint64)
 NO_ROWS: Rows = np.empty(0, np.int32)
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = 24  # rows to prefetch
 _STIR = np.uint64(0xBF58476D1CE4E5B9)
 
 
@@ -85,10 +87,14 @@ def empty_slots(capacity: int) -> Any:
 
 
 @helper
+def _home(slots: Any, key: Any) -> int:
+    return int(np.int64((key * _GOLDEN) >> np.uint64(32))) & (len(slots) - 1)
+
+
+@helper
 def slot_of(slots: Any, key: Any) -> int:
     """Where `key` is, or where it would go."""
-    mask = len(slots) - 1
-    slot = int(np.int64((key * _GOLDEN) >> np.uint64(32))) & mask
+    mask, slot = len(slots) - 1, _home(slots, key)
     while slots[slot, 1] != UNKNOWN and slots[slot, 0] != key:
         slot = (slot + 1) & mask
     return slot
@@ -108,10 +114,17 @@ def claim(slots: Any, key: Any, next_row: int) -> int:
     return int(np.int64(slots[slot, 1]))
 
 
+@helper
+def _look_ahead(slots: Any, keys: Any, index: int) -> None:
+    for coming in range(index + _AHEAD if index else 0, min(index + _AHEAD + 1, len(keys))):
+        prefetch(slots, _home(slots, keys[coming]))
+
+
 @kernel
-def _find(slots: Slots, keys: Keys) -> Rows:
+def rows_of(slots: Slots, keys: Keys) -> Rows:
     rows = np.empty(len(keys), np.int32)
     for index in range(len(keys)):
+        _look_ahead(slots, keys, index)
         rows[index] = row_of(slots, keys[index])
     return rows
 
@@ -120,6 +133,7 @@ def _find(slots: Slots, keys: Keys) -> Rows:
 def _intern(slots: OutSlots, known: OutKeys, size: int, keys: Keys) -> tuple[Rows, int]:
     rows = np.empty(len(keys), np.int32)
     for index in range(len(keys)):
+        _look_ahead(slots, keys, index)
         rows[index] = claim(slots, keys[index], size)
         if rows[index] == size:
             known[size] = keys[index]
@@ -139,6 +153,7 @@ def _index(known: Keys, size: int) -> Slots:
 def add_rows(sums: OutFloatTable, rows: Rows, values: FloatTable, factors: Floats) -> None:
     """sums[rows] += values * factors, where rows may repeat."""
     for index in range(len(rows)):
+        prefetch(sums, rows[min(index + _AHEAD, len(rows) - 1)])
         for column in range(len(factors)):
             sums[rows[index], column] += values[index, column] * factors[column]
 
@@ -156,6 +171,10 @@ def without_keys(keys: Keys, barred: Keys) -> Rows:
             positions[found] = index
             found += 1
     return positions[:found]
+
+
+def joined(first: Keys, second: Keys) -> Keys:
+    return np.concatenate((first, second)) if len(first) and len(second) else first if len(first) else second
 
 
 def grown(array: NDArray[Any], length: int, blank: Any = 0) -> NDArray[Any]:
@@ -191,7 +210,7 @@ class KeyTable:
         return self._columns[-1]
 
     def find(self, keys: Keys) -> Rows:
-        return _find(self.slots, keys)
+        return rows_of(self.slots, keys)
 
     def intern(self, keys: Keys) -> Rows:
         if self.size + len(keys) > len(self.keys):

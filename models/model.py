@@ -7,11 +7,11 @@ import numpy as np
 
 from ..schemas.config import Config, Template
 from .bandits.choice import Chooser
-from .bandits.position import LEARNED_SLOTS, WHOLE_SHELF, PositionBias
+from .bandits.position import LEARNED_SLOTS, PositionBias
 from .catalogue import Catalogue
 from .decision import Decision
-from .features.base import NO_LUCK, Likeness, Luck, Query
-from .features.extractor import Extractor
+from .features.base import Query
+from .features.extractor import Extractor, without_own_counts
 from .features.seeds import seed_features
 from .features.shelves import SHELF_FEATURES
 from .kernel import FeatureMatrix, Keys, Rows
@@ -75,22 +75,15 @@ class Model:
         hidden = self.hidden_by_user.get(user or "")
         return NO_KEYS if hidden is None else np.frombuffer(hidden, np.uint64)
 
-    def features(
-        self,
-        visit: Visit,
-        template: str,
-        keys: Keys,
-        rows: Rows,
-        sources: Sequence[tuple[str, Any]] = (),
-        likeness: Likeness | None = None,
-        luck: Luck = NO_LUCK,
-        variant: Template | None = None,
-    ) -> FeatureMatrix:
+    def features(self, visit: Visit, template: str, keys: Keys, rows: Rows) -> FeatureMatrix:
+        return self.describe(Query(template, (visit,), (len(keys),), keys, rows))
+
+    def describe(self, query: Query, variant: Template | None = None) -> FeatureMatrix:
         """`variant` is the template as the user's arm has it."""
-        query = Query(self.catalogue, self.statistics, visit, template, keys, rows, sources, likeness, luck)
-        x = self.extractor.extract(query)
-        if (ensemble := self.scoring.ensemble) and (names := self.scorers_of(template, variant)):
-            self.extractor.add_scores(x, ensemble, names, self.pairs(visit, keys, rows))
+        x = self.extractor.extract(self.catalogue, self.statistics, query)
+        if (ensemble := self.scoring.ensemble) and (names := self.scorers_of(query.template, variant)):
+            for visit, part in query.parts():
+                self.extractor.add_scores(x[part], ensemble, names, self.pairs(visit, query.keys[part], query.rows[part]))
         return x
 
     def scorers_of(self, template: str, variant: Template | None = None) -> list[str]:
@@ -106,37 +99,30 @@ class Model:
         user: str | None,
         template: str,
         visit: Visit,
-        items: list[str],
-        keys: Keys,
-        x: FeatureMatrix,
+        items: Sequence[str],
+        keys: bytes,
         offset: int = 0,
         shelf_bias: float = 1.0,
         pins: Sequence[int] = (),
     ) -> Decision:
-        """`offset` items of this shelf came before these. `shelf_bias` is the position bias of its place on a page."""
-        x, bias = x[:LEARNED_SLOTS], np.zeros((len(items), 2))
-        curve = self.positions.curve(template, self.config.templates[template].position_decay, visit.time)
-        known = curve[offset : offset + len(items)]
-        bias[: len(known)] = known
-        if shelf_bias != 1:
-            bias[:, WHOLE_SHELF] *= shelf_bias
-        if pins:
-            bias[pins] = 0
-        pairs = b""
-        if template in self._logs_pairs:
-            pairs = self.pairs(visit, keys[: len(x)], self.catalogue.items.find(keys[: len(x)])).packed()
-        return Decision(
-            id=name,
-            user=user,
-            template=template,
-            time=visit.time,
-            items=items,
-            keys=keys.tobytes(),
-            layout=self.extractor.prior.layout,
-            features=x.tobytes(),
-            predictions=self.extractor.without_own_counts(x, self.statistics.posterior(template)).tobytes(),
-            bias=bias.tobytes(),
-            situation=visit.situation.keys.tobytes(),
-            pins=list(pins),
-            pairs=pairs,
-        )
+        """It lacks its features until `complete`.
+
+        `offset` items of this shelf came before these. `shelf_bias` is the position bias of its place on a page.
+        """
+        decay, time, situation = self.config.templates[template].position_decay, visit.time, visit.situation.keys
+        bias = self.positions.packed(template, decay, time, offset, len(items), shelf_bias, pins := tuple(pins))
+        layout = self.extractor.prior.layout
+        return Decision(name, user, template, time, tuple(items), keys, layout, b"", b"", bias, situation, pins)
+
+    def complete(self, template: str, decisions: Sequence[Decision], visits: Sequence[Visit], x: FeatureMatrix) -> None:
+        """`x` has a row for each of their slots."""
+        features, row_bytes, start = x.data.cast("B") if len(x) else b"", 4 * x.shape[1], 0
+        predictions = without_own_counts(x, self.statistics.posterior(template).mean).tobytes()
+        for decision in decisions:
+            end = start + min(len(decision.items), LEARNED_SLOTS)
+            decision.features = bytes(features[row_bytes * start : row_bytes * end])
+            decision.predictions = predictions[4 * start : 4 * end]
+            start += len(decision.items)
+        for decision, visit in zip(decisions, visits, strict=True) if template in self._logs_pairs else ():
+            keys = np.frombuffer(decision.keys, np.uint64)[:LEARNED_SLOTS]
+            decision.pairs = self.pairs(visit, keys, self.catalogue.items.find(keys)).packed()

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..schemas.receipts import Reason
+from .bandits.order import best_first
 from .decision import Decision
-from .kernel import FeatureMatrix, FloatTable
+from .kernel import FeatureMatrix, Floats, FloatTable, Rows, Signals, helper, kernel
 from .statistics import Prior, Statistics
 
 SEED = 255
@@ -15,6 +16,7 @@ SEED = 255
 SOURCE = "source("
 
 _ENTRY = np.dtype([("slot", "u1"), ("feature", "<u4"), ("value", "<f4")])
+_ENTRY_BYTES = _ENTRY.itemsize
 _STRONGEST = 3
 _ROUNDING = 1e-6
 _REMOVED = "(a feature that has been removed)"
@@ -25,8 +27,8 @@ class Reasons:
 
     def __init__(self, statistics: Statistics, prior: Prior) -> None:
         self._statistics = statistics
-        self._sources = np.flatnonzero([name.startswith(SOURCE) for name in prior.names])
-        self._source_keys = np.frombuffer(prior.layout, np.uint32)[self._sources]
+        self._sources = np.flatnonzero([name.startswith(SOURCE) for name in prior.names]).astype(np.int32)
+        self._keys = {bandit: np.frombuffer(one.layout, np.int32) for bandit, one in statistics.priors.items()}
         self._width = len(prior.names)
         self._names = {
             key: name
@@ -36,23 +38,19 @@ class Reasons:
 
     def pack(self, decision: Decision, candidates: FeatureMatrix | None, seeds: FloatTable | None = None) -> bytes:
         """Slots are set against the mean of `candidates`, and the seed against that of `seeds`, if a bandit chose."""
-        x = np.frombuffer(decision.features, np.float32).reshape(-1, self._width)
-        slots, sources = x[:, self._sources].nonzero()
-        packed = _entries(slots, self._source_keys[sources], np.nan)
+        x, packed = np.frombuffer(decision.features, np.float32).reshape(-1, self._width), b""
+        if len(self._sources):
+            packed = _flagged(x, self._sources, self._keys[decision.template]).tobytes()
         if candidates is not None and len(candidates):
             packed += self._strongest(decision.template, x, candidates, 0)
         if seeds is not None:
             choice = decision.choices[0]
-            packed += self._strongest(choice.bandit, np.frombuffer(choice.features, np.float32)[None], seeds, SEED)
+            x = np.frombuffer(choice.features, np.float32)[None]
+            packed += self._strongest(choice.bandit, x, seeds.astype(np.float32), SEED)
         return packed
 
-    def _strongest(self, bandit: str, x: Any, among: Any, first_slot: int) -> bytes:
-        usual = np.ones(len(among), among.dtype) @ among / len(among)
-        parts = (x - usual) * self._statistics.posterior(bandit).mean
-        columns = np.abs(parts).argpartition(-_STRONGEST, axis=1)[:, -_STRONGEST:].ravel()
-        rows = np.arange(len(columns)) // _STRONGEST
-        keys = np.frombuffer(self._statistics.priors[bandit].layout, np.uint32)
-        return _entries(first_slot + rows, keys[columns], parts[rows, columns])
+    def _strongest(self, bandit: str, x: Signals, among: Signals, first_slot: int) -> bytes:
+        return _strongest(x, among, self._statistics.posterior(bandit).mean, self._keys[bandit], first_slot).tobytes()
 
     def read(self, packed: bytes) -> tuple[dict[int, list[str]], dict[int, list[Reason]]]:
         """By slot, its sources, and its reasons with the strongest first."""
@@ -68,7 +66,36 @@ class Reasons:
         return sources, reasons
 
 
-def _entries(slots: Any, features: Any, values: Any) -> bytes:
-    entries = np.empty(np.shape(slots), _ENTRY)
-    entries["slot"], entries["feature"], entries["value"] = slots, features, values
-    return entries.tobytes()
+@helper
+def _write(entry: Any, slot: int, feature: int, value: float) -> None:
+    bits = np.int64(np.float32(value).view(np.uint32))
+    entry[0] = slot
+    for byte in range(4):
+        entry[1 + byte], entry[5 + byte] = np.int64(feature) >> 8 * byte, bits >> 8 * byte
+
+
+@kernel
+def _flagged(x: Signals, sources: Rows, keys: Rows) -> Any:
+    entries, found = np.empty((len(x) * len(sources), _ENTRY_BYTES), np.uint8), 0
+    for slot in range(len(x)):
+        for column in sources:
+            if x[slot, column]:
+                _write(entries[found], slot, keys[column], np.nan)
+                found += 1
+    return entries[:found]
+
+
+@kernel
+def _strongest(x: Signals, among: Signals, weights: Floats, keys: Rows, first_slot: int) -> Any:
+    sums, sizes = np.zeros(len(weights), np.float32), np.empty(len(weights))
+    for other in range(len(among)):
+        for column in range(len(sums)):
+            sums[column] += among[other, column]
+    entries, parts = np.empty((len(x) * _STRONGEST, _ENTRY_BYTES), np.uint8), np.empty(len(weights))
+    for slot in range(len(x)):
+        for column in range(len(sums)):
+            parts[column] = (x[slot, column] - sums[column] / len(among)) * weights[column]
+            sizes[column] = abs(parts[column])
+        for nth, column in enumerate(best_first(sizes, _STRONGEST)):
+            _write(entries[slot * _STRONGEST + nth], first_slot + slot, keys[column], parts[column])
+    return entries

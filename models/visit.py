@@ -1,30 +1,27 @@
-"""One user at one moment: all that features need to know about them, worked out once for a page."""
+"""One user at one moment: all that features and sources need to know about them, worked out once for a page."""
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from ..schemas.config import Config
-from . import history
-from .catalogue import COUNT, START, Catalogue, unit_vector
+from .catalogue import Catalogue, unit_vector
 from .context import Situation, SituationReader
-from .history import LONG, SIGNALS
-from .kernel import Floats, ItemArrays, Keys, Rows, Signals, Slots, helper, kernel
-from .keys import NO_ROWS, UNKNOWN, claim, empty_slots, row_of
+from .history import LONG
+from .kernel import Keys, Rows, Signals
+from .keys import NO_ROWS
 from .matching import Matched, Wants
 from .records import Record, decode_record
+from .taste import recall
 
-EVERYTHING = 1
-"""The row of a taste that sums the whole history."""
-
-_NEW_FOR_S = 90 * 86_400.0
-_HABIT_SHRINK = 5.0
 _VECTOR_SHRINK = 0.5
 
 
-class UserState(NamedTuple):
+class UserState(msgspec.Struct, frozen=True, gc=False):
     """What a user's own shard knows, packed. It is not `known` in a degraded answer."""
 
     history: bytes = b""
@@ -34,30 +31,54 @@ class UserState(NamedTuple):
     known: bool = True
 
 
-class Visit(NamedTuple):
+class Past(NamedTuple):
     """
-    rows, signals   each event of the history: its item, and (events, SIGNALS) strengths
-    taste_slots     an item's key, or a value's row in the taxonomy -> row of `taste`
-    taste           (n, SIGNALS) strengths, summed by item and by value
+    keys, rows      the item of each event of the history
+    signals         (events, SIGNALS) strengths
     likes_familiar  the share of the user's interactions that were repeats
     likes_new       how new the items of their interactions are, from 0 to 1
-    vectors         for each vector field, the sum of those that the user liked, shorter than 1
-    history         packed; only what it holds up to `until` counts
     """
 
-    time: float
-    situation: Situation
+    keys: Keys
     rows: Rows
     signals: Signals
-    taste_slots: Slots
-    taste: Signals
     likes_familiar: float
     likes_new: float
-    vectors: dict[str, Any]
+
+
+class Visit(msgspec.Struct, dict=True):
+    """`history` is packed, and only what it holds up to `until` counts. The rest is worked out when first read."""
+
+    visits: "Visits"
+    time: float
+    situation: Situation
     profile: Record | None
-    wants: Wants
     history: bytes
     until: float
+
+    @cached_property
+    def past(self) -> Past:
+        catalogue, words = self.visits.catalogue, np.frombuffer(self.history, np.uint64)
+        items = catalogue.arrays(), catalogue.details(), self.visits.date_column
+        return Past(*recall(words, self.time, self.until, *items))
+
+    @cached_property
+    def interest(self) -> float:
+        """The lasting strength of all their positive interactions."""
+        return float(self.past.signals[:, LONG].sum())
+
+    @cached_property
+    def vectors(self) -> dict[str, Any]:
+        """For each vector field, the sum of those that the user liked, shorter than 1."""
+        vectors = {}
+        for name, column in self.visits.catalogue.vectors.items():
+            if column.data.shape[1] and (liked := self.past.signals[:, LONG] @ column.data[self.past.rows]).any():
+                vectors[name] = liked / np.float32(np.linalg.norm(liked) + _VECTOR_SHRINK)
+        return vectors
+
+    @cached_property
+    def wants(self) -> Wants:
+        return self.visits.wants(self.profile)
 
 
 class Visits:
@@ -66,27 +87,19 @@ class Visits:
         self._no_wants = Wants(
             NO_ROWS, NO_ROWS, np.zeros(len(matched.labels)), np.full(len(matched.numbers), np.nan), {}
         )
-        self._catalogue = catalogue
+        self.catalogue = catalogue
+        self.date_column = date_column(config)
         self._situations = SituationReader(config)
-        self._date_column = date_column(config)
 
     def of(self, user: UserState, context: Mapping[str, Any], time: float, until: float = math.inf) -> Visit:
         """History after `until` is left out."""
-        catalogue = self._catalogue
         profile = None if user.profile is None else decode_record(user.profile)
-        items, signals = history.signals(user.history, time, until)
-        dates = catalogue.created.data, self._date_column, time
-        rows, *taste = _taste(items, signals, catalogue.items.slots, catalogue.arrays(), *dates)
-        vectors = {}
-        for name, column in catalogue.vectors.items():
-            if column.data.shape[1] and (liked := signals[:, LONG] @ column.data[rows]).any():
-                vectors[name] = liked / np.float32(np.linalg.norm(liked) + _VECTOR_SHRINK)
-        wants = self._wants(profile) if profile else self._no_wants
-        situation = self._situations.read(context, profile, time)
-        return Visit(time, situation, rows, signals, *taste, vectors, profile, wants, user.history, until)  # type: ignore[call-arg]
+        return Visit(self, time, self._situations.read(context, profile, time), profile, user.history, until)
 
-    def _wants(self, profile: Record) -> Wants:
-        catalogue, matched = self._catalogue, self._matched
+    def wants(self, profile: Record | None) -> Wants:
+        catalogue, matched = self.catalogue, self._matched
+        if profile is None:
+            return self._no_wants
         named = [profile.parsed(user, declared) or () for _, user, declared in matched.labels]
         found = [
             (row, pair)
@@ -108,38 +121,3 @@ def date_column(config: Config) -> int:
     """Where the catalogue's numbers hold the first date field, or -1."""
     dates = config.item_fields_of("date")
     return config.item_fields_of("number", "date").index(dates[0]) if dates else -1
-
-
-@helper
-def newness(row: int, numbers: Any, created: Any, column: int, now: float) -> float:
-    date = created[row] if column < 0 else numbers[row, column]
-    return 0.0 if math.isnan(date) or row == UNKNOWN else _NEW_FOR_S / (_NEW_FOR_S + abs(now - date))
-
-
-@kernel
-def _taste(
-    keys: Keys, signals: Signals, item_slots: Slots, items: ItemArrays, created: Floats, dates: int, now: float
-) -> Any:
-    _, _, spans, arena, _, _, numbers = items
-    rows = np.empty(len(keys), np.int32)
-    most = len(keys)
-    for event in range(len(keys)):
-        rows[event] = row_of(item_slots, keys[event])
-        most += spans[rows[event], COUNT]
-    slots = empty_slots(most)
-    taste = np.zeros((most + 2, SIGNALS), np.float32)
-    used, liked, repeats, new = EVERYTHING + 1, _HABIT_SHRINK, 0, 0.0
-    for event in range(len(keys)):
-        start = spans[rows[event], START]
-        if signals[event, LONG] > 0:
-            liked += 1
-            repeats += taste[row_of(slots, keys[event]), LONG] > 0
-            new += newness(rows[event], numbers, created, dates, now)
-        for signal in range(SIGNALS):
-            taste[EVERYTHING, signal] += signals[event, signal]
-        for place in range(start - 1, start + spans[rows[event], COUNT]):
-            row = claim(slots, keys[event] if place < start else np.uint64(arena[place]), used)
-            used += row == used
-            for signal in range(SIGNALS):
-                taste[row, signal] += signals[event, signal]
-    return rows, slots, taste[:used], repeats / liked, new / liked

@@ -59,7 +59,7 @@ def replay(log: Log, config: Config, score_last: float = 0.2, seed: int = 0) -> 
         candidates = list(event.ranked or ())
         shuffle(candidates)  # a tie must not fall back on the logged order
         request = RankRequest(template, candidates, user=event.user, context=event.context, size=NDCG_CUTOFF)
-        scores.ranked(key, run.engine.preview(request, run.now)[1].items)
+        scores.ranked(key, list(run.engine.preview(request, run.now)[1].items))
 
     run = Playback(config, seed, rank, scores.closed)
     run.play(log.read(config, problems), problems)

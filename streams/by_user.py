@@ -3,17 +3,17 @@
 
 class ByUser:
     def __init__(self) -> None:
-        self._decisions: dict[str, set[str]] = {}
+        self._decisions: dict[str, dict[str, None]] = {}  # unlike a set, the garbage collector skips it
 
     def of(self, user: str) -> list[str]:
         return list(self._decisions.get(user, ()))
 
     def add(self, user: str | None, decision: str) -> None:
         if user:
-            self._decisions.setdefault(user, set()).add(decision)
+            self._decisions.setdefault(user, {})[decision] = None
 
     def remove(self, user: str | None, decision: str) -> None:
         if user and (decisions := self._decisions.get(user)):
-            decisions.discard(decision)
+            decisions.pop(decision, None)
             if not decisions:
                 del self._decisions[user]

@@ -10,11 +10,11 @@ import numpy as np
 from ..models.decision import Decision
 from ..schemas.answers import Outcome, SlotOutcome
 from .by_user import ByUser
-from .checkpoint import DECISION, SLOTS, Checkpoint, Records
+from .checkpoint import DECISION, SLOTS, Changes, Checkpoint, Records
 from .intake import OWNER_END
 from .slots import OpenDecision, Slots, examined_in
 
-_OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 1600, 90, 900  # Python's objects, as measured with short ids
+_OVERHEAD_BYTES, _SLOT_BYTES, _CHOICE_BYTES = 900, 64, 600  # Python's objects, as measured with short ids
 _IMPORTED_SHARE = 1 / 8
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -41,35 +41,40 @@ class OpenDecisions:
     def __init__(self, stored: Records, on_close: Callable[[OpenDecision], None]) -> None:
         self._on_close = on_close
         self.by_id: dict[str, OpenDecision] = {}
-        self.changed: set[str] = set()
+        self.changed: dict[str, Slots] = {}
         self._by_user = ByUser()
-        self._live, self._imported = _Pool(), _Pool()
+        self._pools = self._live, self._imported = _Pool(), _Pool()
         self._imported_through = 0.0
-        self._unstored: set[str] = set()
+        self._unstored: Changes = {}
         self._closed: list[str] = []
         self._outcomes: list[tuple[str, bytes]] = []
         self._layouts: dict[bytes, bytes] = {}
         slots = stored.pop(SLOTS, {})
         for name, decision in stored.pop(DECISION, {}).items():
-            self.open(*decode_open(decision, slots[name]))
-        self._unstored.clear()
+            self.store(self.open(*decode_open(decision, slots[name])), decision)
         self.changed.clear()
 
     def open(self, decision: Decision, slots: Slots) -> OpenDecision:
-        decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
-        size = _OVERHEAD_BYTES + len(decision.features) + (_SLOT_BYTES + len(decision.items[0])) * len(decision.items)
-        size += len(decision.barred) + len(decision.where) + len(decision.pairs) + _CHOICE_BYTES * len(decision.choices)
-        size += sum(map(len, decision.audits or ())) + len(decision.reasons)
-        opened = self.by_id[decision.id] = OpenDecision(decision, slots, size)
-        pool = self._pool(slots)
-        heapq.heappush(pool.deadlines, (slots.deadline, slots.last, decision.id))
+        """Call `store` when the decision is complete."""
+        name = decision.id
+        opened = self.by_id[name] = OpenDecision(decision, slots, 0)
+        heapq.heappush(self._pools[slots.imported].deadlines, (slots.deadline, slots.last, name))
         if slots.imported:
             self._imported_through = max(self._imported_through, decision.time)
-        self._by_user.add(decision.user, decision.id)
-        pool.size_bytes += size
-        self._unstored.add(decision.id)
-        self.changed.add(decision.id)
+        self._by_user.add(decision.user, name)
+        self.changed[name] = slots
         return opened
+
+    def store(self, opened: OpenDecision, encoded: bytes | None = None) -> None:
+        """`encoded` is given if it is in a checkpoint already."""
+        decision = opened.decision
+        if self.by_id.get(decision.id) is opened:  # unless it was erased
+            decision.layout = self._layouts.setdefault(decision.layout, decision.layout)
+            if encoded is None:
+                encoded = self._unstored[DECISION + decision.id] = _encode(decision)
+            objects = _OVERHEAD_BYTES + _SLOT_BYTES * len(decision.items) + _CHOICE_BYTES * len(decision.choices)
+            opened.size_bytes = len(encoded) + objects
+            self._pools[opened.slots.imported].size_bytes += opened.size_bytes
 
     def close(self, clock: float, budget_bytes: float) -> Iterator[tuple[str, bool]]:
         """Closes those that end soonest, while they are overdue or over budget.
@@ -85,9 +90,6 @@ class OpenDecisions:
                     self._outcomes.append((outcome.decision, msgspec.json.encode(outcome)))
                     yield name, deadline > clock and (pool is self._live or last >= self._imported_through)
 
-    def _pool(self, slots: Slots) -> _Pool:
-        return self._imported if slots.imported else self._live
-
     def erase(self, user: str, until: float) -> list[str]:
         """Drops the decisions served to the user up to then, with no outcome."""
         names = [name for name in self._by_user.of(user) if self.by_id[name].decision.time <= until]
@@ -96,16 +98,16 @@ class OpenDecisions:
     def _drop(self, name: str) -> OpenDecision:
         opened = self.by_id.pop(name)
         self._by_user.remove(opened.decision.user, name)
-        self._pool(opened.slots).size_bytes -= opened.size_bytes
-        self.changed.discard(name)
-        self._unstored.discard(name)
+        self._pools[opened.slots.imported].size_bytes -= opened.size_bytes
+        self.changed.pop(name, None)
+        self._unstored.pop(DECISION + name, None)
         self._closed.append(name)
         return opened
 
     def take_changes(self, checkpoint: Checkpoint) -> None:
         checkpoint.private |= {table + name: None for name in self._closed for table in (DECISION, SLOTS)}
-        checkpoint.private |= {DECISION + name: _encode(self.by_id[name].decision) for name in self._unstored}
-        checkpoint.private |= {SLOTS + name: _encode(self.by_id[name].slots) for name in self.changed}
+        checkpoint.private |= self._unstored
+        checkpoint.private |= {SLOTS + name: _encode(slots) for name, slots in self.changed.items()}
         checkpoint.outcomes, self._outcomes, self._closed = self._outcomes, [], []
         self._unstored.clear()
         self.changed.clear()

@@ -15,7 +15,7 @@ from .checkpoint import FORMAT, check_format
 IMPORT = "import"
 """The source of events from a file, which may be older than they say."""
 
-ENTRY_EVENTS = 256
+ENTRY_EVENTS = 128
 ENTRY_BYTES = 512 * 1024
 
 
@@ -39,7 +39,7 @@ class Listed(Seen, tag=2):
 
     user: str | None
     template: str
-    ranked: list[str]
+    ranked: tuple[str, ...]
     context: dict[str, Any]
 
 

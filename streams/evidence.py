@@ -13,7 +13,7 @@ from ..models.bandits.moments import Moments, layout_width
 from ..models.bandits.position import LEARNED_SLOTS, MEASURED_SLOTS, position_keys
 from ..models.counts import EXPECTED, EXPOSURE, REWARD
 from ..models.decision import Choice, Decision
-from ..models.kernel import FloatTable, Keys
+from ..models.kernel import Bytes, ByteTable, FloatTable, Keys, Rows, kernel
 from ..models.model import Model
 from ..models.statistics import CELLS, CHOICES, ITEM_COLUMNS, ITEMS, POPULARITY, POSITIONS, REACTIONS, TREND, WINDOWS_S
 from ..schemas.answers import TemplateTotals
@@ -25,7 +25,9 @@ from .tally import Tally
 _Touched = tuple[OpenDecision, bytes, bytes]  # with its flags and rewards as last counted
 _Chosen = tuple[Choice, list[int], list[bool]]  # with the shelf's flags and reward, before and after
 _Counts = Iterator[tuple[str, Keys, FloatTable]]
-_FLUSH_AT = 2048
+_Group = tuple[str, int, bytes]  # bandit, bucket and layout
+_SHELVES_AT_ONCE = 256  # few enough for their features to be in the processor's cache
+_MOST_HELD_ROWS = 100_000
 _OLDEST_HALF_LIVES = 2
 
 
@@ -40,16 +42,17 @@ class Evidence:
         self._touched: dict[int, _Touched] = {}
         self._interest: dict[int, list[tuple[int, float]]] = defaultdict(list)
         self._unprompted: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        self._moments: dict[_Group, Moments] = {}
+        self._counts: dict[tuple[str, int], list[tuple[Keys, FloatTable]]] = defaultdict(list)
+        self._held_rows = 0
         self._counts_reactions = bool(model.config.scorer_names)
 
     def bucket(self, time: float, at: float) -> int:
         """An imported event counts as at most two half-lives old, so that an old log still teaches."""
-        return bucket_of(max(time, at - self._oldest_s))
+        return bucket_of(time if time > at - self._oldest_s else at - self._oldest_s)
 
     def before_change(self, opened: OpenDecision) -> None:
         if id(opened) not in self._touched:
-            if len(self._touched) >= _FLUSH_AT:
-                self.flush()
             self._touched[id(opened)] = (opened, opened.slots.flags, opened.slots.rewards)
 
     def add_interest(self, item: int, bucket: int, weight: float) -> None:
@@ -62,9 +65,26 @@ class Evidence:
         if self._counts_reactions:
             self._unprompted[bucket].append((item, weight))
 
+    def keep_up(self) -> None:
+        if self._held_rows > _MOST_HELD_ROWS:
+            self.flush()
+        elif len(self._touched) >= _SHELVES_AT_ONCE:
+            self._sum_up()
+
     def flush(self) -> None:
-        shelves: dict[tuple[str, int, bytes], list[_Touched]] = defaultdict(list)
-        choices: dict[tuple[str, int, bytes], list[_Chosen]] = defaultdict(list)
+        """Hands all to the tally."""
+        self._sum_up()
+        for (bandit, bucket, _), moments in self._moments.items():
+            self._tally.add_moments(bandit, bucket, moments)
+        for (table, bucket), parts in self._counts.items():
+            self._tally.add_counts(table, bucket, *map(np.concatenate, zip(*parts, strict=True)))
+        self._moments.clear()
+        self._counts.clear()
+        self._held_rows = 0
+
+    def _sum_up(self) -> None:
+        shelves: dict[_Group, list[_Touched]] = defaultdict(list)
+        choices: dict[_Group, list[_Chosen]] = defaultdict(list)
         for touched in self._touched.values():
             decision, slots = touched[0].decision, touched[0].slots
             shelves[decision.template, slots.bucket, decision.layout].append(touched)
@@ -73,78 +93,107 @@ class Evidence:
                 rewarded = [is_rewarded(one, decision.pins) for one in (touched[2], slots.rewards)]
                 for choice in decision.choices:
                     choices[choice.bandit, slots.bucket, choice.layout].append((choice, flags, rewarded))
-        learned = [(key[1], self._learn_items(*key, group)) for key, group in shelves.items()]
-        learned += [(key[1], self._learn_choices(*key, group)) for key, group in choices.items()]
+        learned = [(key[1], self._learn_items(key, group)) for key, group in shelves.items()]
+        learned += [(key[1], self._learn_choices(key, group)) for key, group in choices.items()]
         learned += [(bucket, _interest_counts(interest)) for bucket, interest in self._interest.items()]
         learned += [(bucket, _unprompted_counts(acts)) for bucket, acts in self._unprompted.items()]
-        counts = defaultdict(list)
         for bucket, changes in learned:
             for table, keys, values in changes:
-                counts[table, bucket].append((keys, values))
-        for (table, bucket), parts in counts.items():
-            self._tally.add_counts(table, bucket, *map(np.concatenate, zip(*parts, strict=True)))
+                self._counts[table, bucket].append((keys, values))
+                self._held_rows += len(keys)
         self._touched.clear()
         self._interest.clear()
         self._unprompted.clear()
 
-    def _learn_items(self, template: str, bucket: int, layout: bytes, group: list[_Touched]) -> _Counts:
+    def _moments_of(self, key: _Group) -> Moments:
+        if key not in self._moments:
+            self._moments[key] = Moments.zero(key[2])
+        return self._moments[key]
+
+    def _learn_items(self, key: _Group, group: list[_Touched]) -> _Counts:
+        template, _, layout = key
         opened, flags_before, rewards_before = zip(*group, strict=True)
-        decisions = [one.decision for one in opened]
-        flags = _joined([*flags_before, *(one.slots.flags for one in opened)], np.uint8).reshape(2, -1)
-        rewards = _joined([*rewards_before, *(one.slots.rewards for one in opened)], np.float64).reshape(2, -1)
-        totals = self._totals.setdefault(template, TemplateTotals())
-        totals.impressions += int(np.count_nonzero(flags[1]) - np.count_nonzero(flags[0]))
-        totals.reward += float((rewards[1] - rewards[0]).sum())
-        lengths = np.array([len(one.items) for one in decisions])
-        if any(live := [not one.slots.imported for one in opened]):
-            self._count_traffic(template, *(one[:, np.repeat(live, lengths)] for one in (flags, rewards)))
+        decisions, slots = [one.decision for one in opened], [one.slots for one in opened]
+        flags = _joined([*flags_before, *[one.flags for one in slots]], np.uint8).reshape(2, -1)
+        rewards = _joined([*rewards_before, *[one.rewards for one in slots]], np.float64).reshape(2, -1)
+        keys = _joined([one.keys for one in decisions], np.uint64)
+        lengths = np.fromiter(map(len, flags_before), np.int32, len(group))
+        self._count_traffic(template, _traffic(flags, rewards, lengths, np.array([one.imported for one in slots], np.uint8)))
         if any(one.comparable for one in decisions):
             yield from _position_counts(template, flags, rewards > 0, *_places(decisions, lengths))
         if self._counts_reactions:
             before, after = (_reactions(flags[when] != 0, rewards[when]) for when in (0, 1))
-            yield REACTIONS, _joined((one.keys for one in decisions), np.uint64), after - before
+            yield REACTIONS, keys, after - before
 
-        bias = examined(flags, _joined((one.bias for one in decisions), np.float64).reshape(-1, 2))
-        rewards = rewards * (bias > 0)
-        changed = np.flatnonzero((bias[0] != bias[1]) | (rewards[0] != rewards[1]))
-        if not len(changed):
+        bias = examined(flags, _joined([one.bias for one in decisions], np.float64).reshape(-1, 2))
+        situations = [one.situation for one in decisions]
+        situation_bytes = np.fromiter(map(len, situations), np.int32, len(group))
+        keys, learned, ranges, bias, rewards = _changed_slots(keys, lengths, situation_bytes, bias, rewards)
+        if not len(keys):
             return
-        bias, rewards = bias[:, changed], rewards[:, changed]
-        owners = np.repeat(np.arange(len(decisions)), lengths)[changed]
-        featureless = np.maximum(lengths - LEARNED_SLOTS, 0)
-        learned = changed - (np.cumsum(featureless) - featureless)[owners]
-        features = _joined((one.features for one in decisions), np.float32).reshape(-1, layout_width(layout))
-        self._tally.add_moments(template, bucket, Moments.of_change(layout, features[learned], bias, rewards))
-
-        keys = _joined((one.keys for one in decisions), np.uint64)[changed]
-        predictions = _joined((one.predictions for one in decisions), np.float32)[learned]
+        features = _joined([one.features for one in decisions], np.float32).reshape(-1, layout_width(layout))
+        self._moments_of(key).learn(features, learned, bias, rewards)
+        predictions = _joined([one.predictions for one in decisions], np.float32).take(learned)
         change = _change(bias, rewards, predictions, ITEM_COLUMNS)
         yield ITEMS, keys, change
-        edges = np.cumsum([0, *(len(one.situation) // 8 for one in decisions)], dtype=np.int32)
-        catalogue = self._model.catalogue
-        situations = _joined((one.situation for one in decisions), np.uint64)
-        ranges = np.stack([edges[owners], edges[owners + 1]], axis=1)
-        cells = self._model.extractor.crosses.cells
-        yield CELLS, *cells(catalogue, template, catalogue.items.find(keys), situations, ranges, change)
+        catalogue, cells = self._model.catalogue, self._model.extractor.crosses.cells
+        rows = catalogue.items.find(keys)
+        yield CELLS, *cells(catalogue, template, rows, _joined(situations, np.uint64), ranges, change)
 
-    def _count_traffic(self, template: str, flags: Any, rewards: Any) -> None:
-        traffic = self._live.setdefault(template, Traffic())
-        before, after = np.stack([flags != 0, rewards > 0, rewards, (flags == ACTED) & (rewards > 0)]).sum(axis=2).T
-        seen, successes, reward, unreported = (after - before).tolist()
-        traffic.seen, traffic.successes = traffic.seen + int(seen), traffic.successes + int(successes)
-        traffic.reward, traffic.unreported = traffic.reward + reward, traffic.unreported + int(unreported)
+    def _count_traffic(self, template: str, changes: FloatTable) -> None:
+        totals, (seen, successes, reward, unreported) = self._totals.setdefault(template, TemplateTotals()), changes.T.tolist()
+        totals.impressions, totals.reward = totals.impressions + int(sum(seen)), totals.reward + sum(reward)
+        if changes[0].any():
+            traffic = self._live.setdefault(template, Traffic())
+            traffic.seen, traffic.successes = traffic.seen + int(seen[0]), traffic.successes + int(successes[0])
+            traffic.reward, traffic.unreported = traffic.reward + reward[0], traffic.unreported + int(unreported[0])
 
-    def _learn_choices(self, bandit: str, bucket: int, layout: bytes, group: list[_Chosen]) -> _Counts:
+    def _learn_choices(self, key: _Group, group: list[_Chosen]) -> _Counts:
         choices, flags, rewards = zip(*group, strict=True)
-        flags, rewards = np.array(flags, np.uint8).T, np.array(rewards, np.float64).T
+        flags, rewards = np.array(flags, np.uint8).T.copy(), np.array(rewards, np.float64).T.copy()
         bias = examined(flags, np.array([one.bias for one in choices]))
         features = _joined((one.features for one in choices), np.float32).reshape(len(choices), -1)
-        self._tally.add_moments(bandit, bucket, Moments.of_change(layout, features, bias, rewards))
+        self._moments_of(key).learn(features, np.arange(len(choices), dtype=np.int32), bias, rewards)
         change = _change(bias, rewards, np.array([one.prediction for one in choices]), EXPECTED + 1)
         cells = [one.cells for one in choices]
         yield CHOICES, _joined(cells, np.uint64), np.repeat(change, [len(one) // 8 for one in cells], axis=0)
         if choices[0].places:
-            yield from _position_counts(bandit, flags, rewards > 0, *np.array([one.places for one in choices]).T)
+            yield from _position_counts(key[0], flags, rewards > 0, *np.array([one.places for one in choices]).T)
+
+
+@kernel
+def _traffic(flags: ByteTable, rewards: FloatTable, lengths: Rows, imported: Bytes) -> FloatTable:
+    """For live slots and for imported ones: the change in those seen, successes, reward, and successes never reported seen."""
+    changes, slot = np.zeros((2, 4)), 0
+    for shelf in range(len(lengths)):
+        for _ in range(lengths[shelf]):
+            for when, sign in ((0, -1), (1, 1)):
+                flag, reward = flags[when, slot], rewards[when, slot]
+                if flag:
+                    changes[imported[shelf], 0] += sign
+                    changes[imported[shelf], 1] += sign * (reward > 0)
+                    changes[imported[shelf], 2] += sign * reward
+                    changes[imported[shelf], 3] += sign * (reward > 0 and flag == ACTED)
+            slot += 1
+    return changes
+
+
+@kernel
+def _changed_slots(keys: Keys, lengths: Rows, situation_bytes: Rows, bias: FloatTable, rewards: FloatTable) -> Any:
+    """Of each slot that now counts differently: its key, its row of features, the range of its situation, and its state."""
+    found_keys, learned = np.empty(len(keys), np.uint64), np.empty(len(keys), np.int32)
+    ranges, states = np.empty((len(keys), 2), np.int32), np.empty((4, len(keys)))
+    found = first_slot = first_row = held = 0
+    for shelf, length in enumerate(lengths):
+        for slot in range(first_slot, first_slot + length):
+            before, after = rewards[0, slot] * (bias[0, slot] > 0), rewards[1, slot] * (bias[1, slot] > 0)
+            found_keys[found], learned[found] = keys[slot], first_row + slot - first_slot
+            ranges[found, 0], ranges[found, 1] = held, held + situation_bytes[shelf] // 8
+            states[0, found], states[1, found], states[2, found], states[3, found] = bias[0, slot], bias[1, slot], before, after
+            found += bias[0, slot] != bias[1, slot] or before != after
+        first_slot, first_row = first_slot + length, first_row + min(length, LEARNED_SLOTS)
+        held += situation_bytes[shelf] // 8
+    return found_keys[:found], learned[:found], ranges[:found], states[:2, :found].copy(), states[2:, :found].copy()
 
 
 def _joined(parts: Iterable[bytes], dtype: Any) -> Any:

@@ -86,4 +86,4 @@ async def preview(worker: Worker, request: PreviewRequest, logged: bool) -> Prev
 
 def _untouched(decision: Decision) -> Outcome:
     slots = len(decision.items)
-    return outcome_of(OpenDecision(decision, Slots(0, 0, 0, bytes(slots), bytes(8 * slots), []), 0))
+    return outcome_of(OpenDecision(decision, Slots(0, 0, 0, bytes(slots), bytes(8 * slots), ()), 0))

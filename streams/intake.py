@@ -118,7 +118,7 @@ class EventReader:
         if event.template is None:
             raise InvalidInput("an impression with `ranked` needs a `template`")
         self._config.template(event.template)
-        ranked = list(dict.fromkeys(parse_ids(event.ranked, "ranked", limits.SHELF_ITEMS)))
+        ranked = tuple(dict.fromkeys(parse_ids(event.ranked, "ranked", limits.SHELF_ITEMS)))
         if not ranked:
             raise InvalidInput("`ranked` is empty; expected the ids of the list, in order")
         context = parse_context(event.context, self._config, self._distinct)

@@ -1,10 +1,10 @@
 """Joins impressions and interactions to their decisions, under duplicates and in any order."""
 
-import numpy as np
+from collections.abc import Sequence
 
 from ..models.alarms import Traffic
 from ..models.decision import Decision
-from ..models.keys import key_of, keys_of
+from ..models.keys import key_of
 from ..models.model import Model
 from ..schemas.answers import Outcome
 from ..schemas.errors import InvalidInput, shown
@@ -14,6 +14,7 @@ from .entries import Acted, Listed, Seen
 from .evidence import Evidence
 from .intake import route_of_decision
 from .remembered import Remembered
+from .reported import Reported
 from .slots import OpenDecision, Slots, act, flags_after_impression, is_rewarded, successes_in
 from .trials import Trials
 from .users import Users
@@ -36,7 +37,8 @@ class Join:
         progress: Progress,
         stored: Records,
     ) -> None:
-        self._model = model
+        self._reported = Reported(model)
+        self._incomplete: list[OpenDecision] = []
         self._users = users
         self._evidence = evidence
         self._closed = closed
@@ -80,7 +82,8 @@ class Join:
 
     def restore_decision(self, decision: Decision, slots: Slots) -> None:
         if decision.id not in self._open.by_id:
-            self._catch_up(self._open.open(decision, slots), self._waiting.take(decision.id))
+            self._incomplete.append(opened := self._open.open(decision, slots))
+            self._catch_up(opened, self._waiting.take(decision.id))
 
     def restore_waiting(self, decision: str, early: Early) -> None:
         for event in early.events:
@@ -90,7 +93,7 @@ class Join:
 
     def served(self, decision: Decision, at: float) -> None:
         if decision.id not in self._open.by_id:
-            self._live.setdefault(decision.template, Traffic()).served += 1
+            (self._live.get(decision.template) or self._live.setdefault(decision.template, Traffic())).served += 1
             if decision.trials:
                 self._trials.served(decision)
             self._catch_up(self._start(decision, at), self._waiting.take(decision.id))
@@ -98,16 +101,30 @@ class Join:
                 choices, consistent = self._seeds.get(decision.template, (0, 0))
                 self._seeds[decision.template] = (choices + 1, consistent + decision.consistent)
 
-    def listed(self, event: Listed, at: float, imported: bool) -> None:
+    def expect(self, feedback: list[Feedback]) -> None:
+        """Before many events."""
+        unknown = [one for one in feedback if one.decision and one.decision not in self._open.by_id]
+        if len(unknown) > 1:
+            self._closed.look_up([one.decision or "" for one in unknown], [one.route for one in unknown])
+
+    def complete(self) -> None:
+        """After any events, and before anything reads the features of their decisions."""
+        self._reported.complete()
+        for opened in self._incomplete:
+            self._open.store(opened)
+        self._incomplete.clear()
+
+    def listed(self, event: Listed, keys: bytes, at: float, imported: bool) -> None:
         opened = self._open.by_id.get(event.decision)
         if opened is None:
             if self._closed.holds(event.decision, event.route):
                 self._ledger.late += 1
                 return
             early = self._waiting.take(event.decision)
-            opened = self._start(self._describe(event, early), at, imported)
+            opened = self._start(self._reported.decision(event, keys, self._users.state(event.user), early), at, imported)
             self._impression(opened, event)
-            self._catch_up(opened, early)
+            if early:
+                self._catch_up(opened, early)
         elif opened.decision.items == event.ranked:
             self._impression(opened, event)
         else:
@@ -148,6 +165,7 @@ class Join:
         checkpoint.private |= self._waiting.take_changes()
 
     def _give_up(self, clock: float, open_bytes: float, waiting_bytes: float) -> tuple[int, int]:
+        self.complete()
         closed = dict(self._open.close(clock, open_bytes))
         self._closed.add(list(closed), list(map(route_of_decision, closed)))
         orphans = sum(map(len, self._waiting.expire(clock, waiting_bytes)))
@@ -155,28 +173,13 @@ class Join:
         self._ledger.orphan += orphans
         return sum(closed.values()), orphans
 
-    def _describe(self, event: Listed, early: list[Feedback]) -> Decision:
-        """Features as they stood when the list was shown, and before any of its own clicks."""
-        model = self._model
-        visit = model.visit(self._users.state(event.user), event.context, event.time, known_until(event, early))
-        keys = keys_of(event.ranked)
-        # In a rolling restart, the worker that took it in may know a template that this one does not.
-        known = event.template if event.template in self._windows else next(iter(self._windows))
-        features = model.features(visit, known, keys, model.catalogue.items.find(keys))
-        decision = model.decision(event.decision, event.user, known, visit, event.ranked, keys, features)
-        decision.template = event.template
-        if model.config.templates[known].shadow:
-            scores = features @ model.statistics.posterior(known).mean
-            order = np.lexsort((keys, -scores))  # a tie must not fall back on the logged order
-            decision.shadow = order.argsort().astype(np.float32).tobytes()
-        return decision
-
     def _start(self, decision: Decision, at: float, imported: bool = False) -> OpenDecision:
         window, count = self._windows.get(decision.template, self._longest_window_s), len(decision.items)
         self._users.served(decision, self._away_s.get(decision.template))
         bucket = self._evidence.bucket(decision.time, at)
-        slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), [], imported)
-        return self._open.open(decision, slots)
+        slots = Slots(at + window, decision.time + window, bucket, bytes(count), bytes(8 * count), (), imported)
+        self._incomplete.append(opened := self._open.open(decision, slots))
+        return opened
 
     def _catch_up(self, opened: OpenDecision, early: list[Feedback]) -> None:
         self._ledger.waiting -= len(early)
@@ -217,7 +220,7 @@ class Join:
             if decision.page:
                 self._users.met_shelf(decision, any(flags) and not any(slots.flags), False)
             slots.flags = flags
-            self._open.changed.add(decision.id)
+            self._open.changed[decision.id] = slots
             self._ledger.applied += 1
 
     def _interaction(self, opened: OpenDecision, event: Acted, item: int) -> bool:
@@ -239,7 +242,7 @@ class Join:
         if not slots.flags[slot]:
             self._users.saw(decision.user, decision.keys[8 * slot : 8 * slot + 8], decision.time)
         if not repeated:
-            slots.actions.append((slot, event.action))
+            slots.actions += ((slot, event.action),)
         pinned = slot in decision.pins
         if decision.page:
             first = event.reward > 0 and not is_rewarded(slots.rewards, decision.pins)
@@ -249,17 +252,13 @@ class Join:
         if decision.trials and (after := successes_in(slots)) != before:
             self._trials.succeeded(decision, after - before, bool(after) - bool(before))
         self._evidence.add_interest(item, slots.bucket, 0 if pinned else event.weight)
-        self._open.changed.add(decision.id)
+        self._open.changed[decision.id] = slots
         self._ledger.applied += 1
         return True
 
 
-def known_until(event: Listed, early: list[Feedback]) -> float:
-    return min([event.time, *(own.time - 1 for own in early if isinstance(own, Acted))])
-
-
-def another_list(items: list[str]) -> InvalidInput:
-    return InvalidInput(f"this `decision` id already names another list: {shown(items)}")
+def another_list(items: Sequence[str]) -> InvalidInput:
+    return InvalidInput(f"this `decision` id already names another list: {shown(list(items))}")
 
 
 def _newly_seen(keys: bytes, before: bytes, after: bytes) -> bytes:

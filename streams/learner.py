@@ -13,14 +13,15 @@ from .checkpoint import IncompatibleStore, Progress, StoreError
 from .entries import Entry, decode_message
 from .journal import Journal
 from .outbox import Address, has_applied, sender_name
+from .pace import Pace
 from .shard import Shard
 from .store import Batch, Lease, Store
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_INTERVAL_S = 0.25
+_CHECKPOINT_INTERVAL_S = 0.5
+_GATHERING_S = 0.05  # before a checkpoint that follows a quiet time
 _IDLE_CHECKPOINT_S = 60.0  # ticks alone move the offset, which lets the journal be trimmed
-_SLICE_S = 0.002
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
@@ -39,7 +40,8 @@ class _Held:
 class Learner:
     """`progress` is that of every shard, as far as this worker has heard."""
 
-    def __init__(self, model: Model, store: Store, journal: Journal, progress: list[Progress], spawn: Spawn) -> None:
+    def __init__(self, model: Model, store: Store, journal: Journal, progress: list[Progress], spawn: Spawn, pace: Pace) -> None:
+        self._pace = pace
         self._journal = journal
         self._progress = progress
         self._model = model
@@ -79,7 +81,7 @@ class Learner:
         held = self._held.get(batch.partition)
         if held is None or held.shard.progress.offset != batch.start:
             return  # fetched for a shard that has since been discarded
-        shard, slice_end = held.shard, time.monotonic() + _SLICE_S
+        shard = held.shard
         for message in batch.messages:
             if message.offset < shard.progress.offset:
                 continue
@@ -89,9 +91,7 @@ class Learner:
             async with held.between_messages:
                 for entry in decode_message(message.value or b""):
                     shard.apply(entry)
-                    if time.monotonic() > slice_end:
-                        await asyncio.sleep(0)
-                        slice_end = time.monotonic() + _SLICE_S
+                    await self._pace.pause()
                 shard.progress.offset = message.offset + 1
             if shard.changed:
                 held.changed.set()
@@ -129,10 +129,13 @@ class Learner:
         if shard.progress.offset > lease.journal_end:
             raise IncompatibleStore(f"the journal of shard {number} ends before its checkpoint: was it deleted?")
         held = self._held[number] = _Held(shard, lease.journal_end, shard.progress.offset)
+        due = 0.0
         try:
             while not self._stopping:
                 await _at_most(held.changed, 0 if shard.outbox.letters else _IDLE_CHECKPOINT_S)
-                await _at_most(held.urgent, CHECKPOINT_INTERVAL_S)
+                await _at_most(held.urgent, max(_GATHERING_S, due - time.monotonic()))
+                due = time.monotonic() + _CHECKPOINT_INTERVAL_S
+                await self._pace.pause()
                 async with held.between_messages:
                     held.changed.clear()
                     held.urgent.clear()

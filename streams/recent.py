@@ -6,6 +6,8 @@ A request with `after`, or for a template with `repeat_after`, may come that soo
 from collections import deque
 from collections.abc import Callable
 
+import msgspec
+
 from ..models.decision import Decision
 from ..models.habits import with_served
 from ..models.visit import UserState
@@ -37,7 +39,7 @@ class Recent:
 
     def completed(self, user: str | None, state: UserState) -> UserState:
         for decision in self._by_user.get(user, ()):
-            state = state._replace(served=with_served(state.served, decision, self._away_s[decision.template]))
+            state = msgspec.structs.replace(state, served=with_served(state.served, decision, self._away_s[decision.template]))
         return state
 
     def _forget(self, decision: Decision) -> None:

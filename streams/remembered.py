@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..models.kernel import Keys, OutKeys, helper, kernel
+from ..models.kernel import Keys, OutKeys, helper, kernel, prefetch
 from ..models.keys import keys_of
 from .checkpoint import IDS, Changes
 
 _PAGE_BYTES = 8 * 1024
+_AHEAD = 16
 _ROUTE_SHIFT = np.uint64(48)
 
 
@@ -40,6 +41,9 @@ def _sift(current: OutKeys, previous: Keys, keys: Keys, add: bool) -> Any:
     """Which keys are in neither table. Zero marks an empty place."""
     fresh = np.zeros(len(keys), np.bool_)
     for index, key in enumerate(keys):
+        coming = np.int64(keys[min(index + _AHEAD, len(keys) - 1)] >> np.uint64(1))
+        prefetch(current, coming & len(current) - 1)
+        prefetch(previous, coming & len(previous) - 1)
         place = _place(current, key)
         fresh[index] = not current[place] and not previous[_place(previous, key)]
         if fresh[index] and add:
@@ -74,6 +78,7 @@ class Remembered:
     def __init__(self, budget: int, stored: dict[str, bytes]) -> None:
         self._half = max(1, budget // 2)
         self._changes: Changes = {}
+        self._looked_up: dict[str, bool] = {}
         places = {tuple(map(int, key.split("/"))): page for key, page in stored.items()}
         newest = max((number for number, _ in places), default=1)
         self._previous, self._current = _Generation(newest - 1), _Generation(newest)
@@ -84,7 +89,14 @@ class Remembered:
             self._record(generation, page)
         self._changes = {}
 
+    def look_up(self, names: list[str], routes: list[int]) -> None:
+        """Readies the answers of `holds` for these, which costs little more than for one."""
+        fresh = _sift(self._current.table, self._previous.table, hashes_of(names, routes), False)
+        self._looked_up = dict(zip(names, fresh.tolist(), strict=True))
+
     def holds(self, name: str, route: int) -> bool:
+        if name in self._looked_up:
+            return not self._looked_up[name]
         return not _sift(self._current.table, self._previous.table, hashes_of([name], [route]), False)[0]
 
     def add(self, names: list[str], routes: list[int]) -> list[bool]:
@@ -92,6 +104,7 @@ class Remembered:
         return self.add_hashes(hashes_of(names, routes)) if names else []
 
     def add_hashes(self, keys: Keys) -> list[bool]:
+        self._looked_up = {}
         self._current.make_room(len(keys))
         fresh = _sift(self._current.table, self._previous.table, keys, True)
         self._record(self._current, keys[fresh].tobytes())
@@ -101,7 +114,7 @@ class Remembered:
         """Returns how many names were forgotten."""
         if self._current.count < self._half:
             return 0
-        dropped, self._previous = self._previous, self._current
+        dropped, self._previous, self._looked_up = self._previous, self._current, {}
         self._current = _Generation(self._previous.number + 1)
         self._changes |= dict.fromkeys(map(dropped.key, range(dropped.pages + 1)))
         self._changes[self._current.key(0)] = b""

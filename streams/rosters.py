@@ -83,9 +83,9 @@ class Rosters:
             return result
         for number in result.shards:
             async with (kept := self._kept_for(shards[number])).lock:
-                await self._worker.in_slices(self._updated(kept, shards[number].users))
-                users = await self._worker.in_slices(search.shortlist(kept.roster))
-            result.candidates += await self._worker.in_slices(search.candidates(users))
+                await self._worker.pace.run(self._updated(kept, shards[number].users))
+                users = await self._worker.pace.run(search.shortlist(kept.roster))
+            result.candidates += await self._worker.pace.run(search.candidates(users))
         result.shards = [number for number in result.shards if worker.learner.shard(number) is shards[number]]
         return result
 
@@ -99,7 +99,7 @@ class Rosters:
                     writes.append((made, self._worker.log(decisions, _LOG_DEADLINE_S)))
                 yield
 
-        await self._worker.in_slices(logging())
+        await self._worker.pace.run(logging())
         for made, write in writes:
             if await write is not None:
                 result.decisions += made
@@ -120,7 +120,7 @@ class Rosters:
     async def _refresh(self, number: int) -> None:
         if shard := self._worker.learner.shard(number):
             async with (kept := self._kept_for(shard)).lock:
-                await self._worker.in_slices(self._updated(kept, shard.users))
+                await self._worker.pace.run(self._updated(kept, shard.users))
 
     def _updated(self, kept: _Kept, users: Users) -> Slices[None]:
         for names in _taken(kept):

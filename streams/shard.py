@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ..models.decision import Decision
-from ..models.keys import keys_of
+from ..models.keys import NO_KEYS, keys_of
 from ..models.model import Model
 from ..models.records import Record, decode_record, encode_record, merged_records
 from ..schemas import limits
@@ -103,23 +103,44 @@ class Shard:
         facts, ledger, join, at = self._unapplied(entry), self.progress.ledger, self._join, entry.at
         self._now = max(self._now, at)
         self._tally.advance(at)
-        named = [fact for fact in facts if isinstance(fact, Accepted) and fact.identity]
-        first_time = iter(self._remembered.add([one.identity or "" for one in named], [one.route for one in named]))
-        items = iter(keys_of([fact.item for fact in facts if type(fact) is Acted]).tolist())
+        imported, tombstones = entry.source == IMPORT, self._tombstones
+        identities, routes, items, listed, feedback = [], [], [], [], []
+        for fact in facts:
+            if isinstance(fact, Accepted) and fact.identity:
+                identities.append(fact.identity)
+                routes.append(fact.route)
+            if type(fact) is Acted:
+                items.append(fact.item)
+                feedback.append(fact)
+            elif type(fact) is Listed:
+                listed += fact.ranked
+                feedback.append(fact)
+        first_time = iter(self._remembered.add(identities, routes))
+        join.expect(feedback)
+        keys = keys_of(listed + items) if feedback else NO_KEYS
+        item_keys, listed_keys, start, end = iter(keys[len(listed) :].tolist()), keys.tobytes(), 0, 0
         for fact in facts:
             if isinstance(fact, Accepted):
-                item, counted = (next(items), not fact.echo) if type(fact) is Acted else (0, True)
+                item, counted = (next(item_keys), not fact.echo) if type(fact) is Acted else (0, True)
+                if type(fact) is Listed:
+                    start, end = end, end + 8 * len(fact.ranked)
                 ledger.received += counted
                 if fact.identity and not next(first_time):
                     ledger.duplicate += counted
-                elif self._tombstones.times and self._tombstones.blocks(_user_of(fact), _time_of(fact, entry)):
+                elif tombstones.times and tombstones.blocks(_user_of(fact), _time_of(fact, entry)):
                     ledger.late += counted
                     if isinstance(fact, Listed) and not join.open_decision(fact.decision):
                         join.bar([fact.decision])
                 elif type(fact) is Acted:
-                    join.acted(fact, item, at, entry.source == IMPORT)
+                    join.acted(fact, item, at, imported)
                 else:
-                    self._accept(fact, entry)
+                    try:
+                        if type(fact) is Listed:
+                            join.listed(fact, listed_keys[start:end], at, imported)
+                        else:
+                            self._accept(fact, entry)
+                    except InvalidInput as error:
+                        self._reject(str(error), _as_sent(fact), entry)
             elif isinstance(fact, Decision):
                 if self._tombstones.blocks(fact.user, fact.time):  # it was on its way
                     join.bar([fact.id])
@@ -138,6 +159,7 @@ class Shard:
             elif isinstance(fact, Marked):
                 self.progress.mark(fact.name, fact.events)
             elif isinstance(fact, Control):
+                join.complete()
                 self._evidence.flush()  # what came before a pause is not held back
                 self._tally.obey(fact, at)
             elif isinstance(fact, Sent):
@@ -145,7 +167,9 @@ class Shard:
             else:
                 self._identities.receive(fact)
             self.changed = True
+        join.complete()
         join.keep_to_budget()
+        self._evidence.keep_up()
         self.progress.evictions.ids += self._remembered.keep_to_budget()
         self.urgent |= entry.urgent
         self.changed |= entry.urgent
@@ -196,28 +220,24 @@ class Shard:
             return entry.facts
         sources = self.progress.sources
         done = sources.get(entry.source, -1)
+        sources[entry.source] = max(done, entry.offsets[-1])
+        if entry.offsets[0] > done:
+            return entry.facts
         # An interaction and its echo share an offset, and may fall in different entries; an echo has its own id.
-        facts = [
+        return [
             fact
             for fact, offset in zip(entry.facts, entry.offsets, strict=True)
             if offset > done or (offset == done and type(fact) is Acted and fact.echo)
         ]
-        sources[entry.source] = max(done, entry.offsets[-1])
-        return facts
 
     def _accept(self, event: Accepted, entry: Entry) -> None:
-        try:
-            if isinstance(event, Listed):
-                self._join.listed(event, entry.at, entry.source == IMPORT)
-            elif isinstance(event, Seen):
-                self._join.seen(event, entry.at, entry.source == IMPORT)
-            elif isinstance(event, Update):
-                self._update(event, entry)
-            elif isinstance(event, Aliased):
-                self._identities.alias(event.was, event.user, _time_of(event, entry))
-                self.progress.ledger.applied += 1
-        except InvalidInput as error:
-            self._reject(str(error), _as_sent(event), entry)
+        if isinstance(event, Seen):
+            self._join.seen(event, entry.at, entry.source == IMPORT)
+        elif isinstance(event, Update):
+            self._update(event, entry)
+        elif isinstance(event, Aliased):
+            self._identities.alias(event.was, event.user, _time_of(event, entry))
+            self.progress.ledger.applied += 1
 
     def _update(self, event: Update, entry: Entry) -> None:
         before = (self.users.tables if event.key == PROFILE else self._records)[event.key].get(event.name)

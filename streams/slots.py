@@ -1,6 +1,7 @@
 """The state of each slot of an open decision. Every change is idempotent, and any two commute."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -32,7 +33,7 @@ class Slots(msgspec.Struct, array_like=True, gc=False):
     bucket: int
     flags: bytes
     rewards: bytes
-    actions: list[tuple[int, str]]
+    actions: tuple[tuple[int, str], ...]
     imported: bool = False
 
 
@@ -42,7 +43,7 @@ class OpenDecision(msgspec.Struct, gc=False):
     size_bytes: int
 
 
-def flags_after_impression(flags: bytes, items: list[str], seen: list[str] | None) -> bytes | None:
+def flags_after_impression(flags: bytes, items: Sequence[str], seen: list[str] | None) -> bytes | None:
     """None if the impression names items, and none of them was shown."""
     if seen is None:
         return flags.translate(_WITH_WHOLE_SHELF)
@@ -56,11 +57,13 @@ def act(slots: Slots, slot: int, reward: float) -> None:
     """A slot earns its largest reward, and a negative one overrides."""
     (earned,) = _REWARD.unpack_from(slots.rewards, 8 * slot)
     earned = min(earned, reward) if earned < 0 or reward < 0 else max(earned, reward)
-    slots.rewards = slots.rewards[: 8 * slot] + _REWARD.pack(earned) + slots.rewards[8 * slot + 8 :]
-    slots.flags = slots.flags[:slot] + bytes((slots.flags[slot] | ACTED,)) + slots.flags[slot + 1 :]
+    rewards, flags = bytearray(slots.rewards), bytearray(slots.flags)
+    _REWARD.pack_into(rewards, 8 * slot, earned)
+    flags[slot] |= ACTED
+    slots.rewards, slots.flags = bytes(rewards), bytes(flags)
 
 
-def is_rewarded(rewards: bytes, pins: list[int]) -> bool:
+def is_rewarded(rewards: bytes, pins: Sequence[int]) -> bool:
     """Whether the user acted well on any item that the service chose."""
     return any(reward > 0 and slot not in pins for slot, reward in enumerate(memoryview(rewards).cast("d")))
 

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine, Generator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,19 +24,17 @@ from .intake import EventReader, Intake
 from .journal import Journal, Written
 from .learner import Learner
 from .outbox import has_applied
+from .pace import Pace
 from .peers import Peers
 from .recent import Recent
 from .shard import Shard
 from .store import Batch, Store
 from .tables import Tables
 
-T = TypeVar("T")
-
 _DECISION_DEADLINE_S = 0.25
 _EVENT_DEADLINE_S = 10.0
 _WAIT_DEADLINE_S = 30.0
-_EVENTS_PER_SLICE = 512
-_SLICE_S = 0.001
+_EVENTS_PER_SLICE = 64
 _LETTER_ROUNDS = 4
 _LONGEST_QUIET_S = 3600.0
 
@@ -52,13 +50,14 @@ class Worker:
         self.model = model
         self.store = store
         self.tables = Tables(model, store.partitions)
+        self.pace = Pace()
         self.journal = Journal(store)
-        self.learner = Learner(model, store, self.journal, self.tables.progress, self.spawn)
+        self.learner = Learner(model, store, self.journal, self.tables.progress, self.spawn, self.pace)
         self.peers = Peers(token)
         self.tables_loaded = asyncio.Event()
         self.joined = False
         self._has_caught_up = False
-        self._answering = 0
+        
         self.intake_through: Callable[[], dict[str, float]] = dict
         """For each input that this worker reads, the time up to which its events are in the journal."""
         self.on_answer: Callable[[str, float, list[Shelf]], None] = lambda *_: None
@@ -120,7 +119,7 @@ class Worker:
         for count, event in enumerate(events, 1):
             intake.add(event, now)
             if count % _EVENTS_PER_SLICE == 0:
-                await asyncio.sleep(0)
+                await self.pace.pause()
         sent = {shard: self.tables.progress[shard].sent for shard in intake.entries}
         await self.append(intake.entries, wait)
         if wait and any(self.tables.progress[shard].sent != before for shard, before in sent.items()):
@@ -159,29 +158,17 @@ class Worker:
             sent_at = message.timestamp / 1000 if message.timestamp > 0 else time.time()
             intake.add(message.value or b"", sent_at, message.offset)
             if count % _EVENTS_PER_SLICE == 0:
-                await asyncio.sleep(0)
+                await self.pace.pause()
         writes = asyncio.gather(*(self.journal.append(shard, entry) for shard, entry in intake.entries.items()))
         writes.add_done_callback(lambda _: batch.finish(None not in writes.result()))
 
     async def answer(self, kind: str, raw: bytes, forwarded: bool = False) -> bytes:
         """The JSON answer to a request. Raises `InvalidInput` for a bad one."""
-        self._answering += 1
+        self.pace.answering += 1
         try:
             return await self._answer(kind, raw, forwarded)
         finally:
-            self._answering -= 1
-
-    async def in_slices(self, work: Generator[None, None, T]) -> T:
-        """Runs long work between its pauses, and gives way while a request is being answered."""
-        slice_end = time.monotonic() + _SLICE_S
-        try:
-            while True:
-                next(work)
-                if time.monotonic() > slice_end:
-                    await asyncio.sleep(_SLICE_S if self._answering else 0)
-                    slice_end = time.monotonic() + _SLICE_S
-        except StopIteration as finished:
-            return finished.value
+            self.pace.answering -= 1
 
     async def _answer(self, kind: str, raw: bytes, forwarded: bool) -> bytes:
         start, request = time.perf_counter(), decode_request(raw, REQUEST_TYPES[kind])
@@ -241,7 +228,7 @@ class Worker:
     async def follow(self, shard: int, changes: Changes) -> None:
         """Takes committed checkpoints into the tables."""
         for _ in self.tables.apply(shard, changes):
-            await asyncio.sleep(0)
+            await self.pace.pause()
         async with self._tables_changed:
             self._tables_changed.notify_all()
 

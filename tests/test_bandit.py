@@ -15,8 +15,9 @@ SHELF = ["jazz0", "rock0", "folk0", "soul0"]
 
 
 def slots_shown(x, bias, reward):
-    nothing = np.zeros(len(x))
-    return Moments.of_change(bytes(4 * x.shape[1]), x, np.stack([nothing, bias]), np.stack([nothing, reward]))
+    nothing, rows = np.zeros(len(x)), np.arange(len(x), dtype=np.int32)
+    change = np.stack([nothing, bias]), np.stack([nothing, reward])
+    return Moments.zero(bytes(4 * x.shape[1])).learn(x.astype(np.float32), rows, *change)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 1000, 10**7]))

@@ -16,7 +16,7 @@ from ...schemas.requests import Request
 from .. import history
 from ..catalogue import AVAILABLE
 from ..decision import ID_RANDOM_BITS, Decision, decision_id, route_of
-from ..features.base import NO_LUCK, Query
+from ..features.base import Query
 from ..habits import latest_servings
 from ..kernel import FeatureMatrix
 from ..keys import keys_of, without_keys
@@ -89,7 +89,7 @@ class Search:
         self._ensemble, self._scorers = model.scoring.ensemble, model.scorers_of(terms.bandit)
         self._electorate = Electorate.of(self._ensemble, self._scorers)
         posterior = model.statistics.posterior(terms.bandit)
-        self._weights = posterior.mean if terms.seed is None else posterior.draw(np.random.default_rng(terms.seed))
+        self._weights = posterior.mean if terms.seed is None else posterior.draws(np.random.default_rng(terms.seed), 1)[0]
         self._passing: dict[int, Any] = {}
 
     def shortlist(self, roster: Roster) -> Slices[list[str]]:
@@ -138,7 +138,7 @@ class Search:
 
     def decisions(self, picks: dict[str, list[int]], chance: random.Random) -> Iterator[list[Decision]]:
         """A decision for each pick that is still allowed. Log a user's before resuming, so that caps hold in a race."""
-        terms = self._terms
+        model, terms = self._model, self._terms
         for scored in self._scored(picks.items()):
             # Another audience may have taken the user while their batch was being scored.
             again = scored and self._admit(scored.user.call.user or "", scored.user.items.tolist())
@@ -148,9 +148,10 @@ class Search:
             user, visit, made = again.call.user or "", again.call.visit, []
             for index in again.items[: again.room].tolist():
                 name = decision_id(route_of(user), visit.time, chance.getrandbits(ID_RANDOM_BITS))
-                slot = [terms.items[index]], self._keys[index : index + 1], scored.features[scored.user.items == index]
-                made.append(self._model.decision(name, user, terms.bandit, visit, *slot))
-                made[-1].pushed, made[-1].reasons = True, self._model.reasons.pack(made[-1], np.zeros_like(slot[2]))
+                x = scored.features[scored.user.items == index]
+                made.append(model.decision(name, user, terms.bandit, visit, [terms.items[index]], self._keys[index].tobytes()))
+                model.complete(terms.bandit, made[-1:], [visit], x)
+                made[-1].pushed, made[-1].reasons = True, model.reasons.pack(made[-1], np.zeros_like(x))
             yield made
 
     def _open_rows(self, roster: Roster) -> Any:
@@ -214,10 +215,8 @@ class Search:
         for user, only in users:
             if admitted := self._admit(user, only):
                 asked = admitted.call.visit, self._keys[admitted.items], self._rows[admitted.items]
-                query = Query(
-                    model.catalogue, model.statistics, asked[0], self._terms.bandit, *asked[1:], (), None, NO_LUCK
-                )
-                batch.append(_Scored(admitted, model.extractor.extract(query)))
+                query = Query(self._terms.bandit, asked[:1], [len(admitted.items)], *asked[1:])
+                batch.append(_Scored(admitted, model.extractor.extract(model.catalogue, model.statistics, query)))
                 pairs += [model.pairs(*asked)] if self._scorers else []
             yield None
             if len(batch) >= _USERS_PER_BATCH or sum(len(one.features) for one in batch) >= _PAIRS_PER_BATCH:

@@ -8,6 +8,8 @@ An option's score is linear in its features and in its effects. An effect is how
 Effects are sampled too, with a variance in proportion to 1 / (Σp + k).
 """
 
+from bisect import bisect
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,17 +19,16 @@ from ..context import crossed_facets
 from ..counts import EXPECTED, EXPOSURE, REWARD
 from ..decision import Choice
 from ..features.base import Feature, bounded, prior_of, trust
-from ..history import LONG
 from ..kernel import Floats, FloatTable, IntTable, Key, Keys, Rows, Signals, Slots, helper, kernel
 from ..keys import key_of, keys_of, mix, qualified, row_of
 from ..statistics import Statistics
-from ..visit import EVERYTHING, Visit
+from ..visit import Visit
 from .lints import POOL_DRAWS, Posterior
 
 _OWN_STRENGTH, _CROSS_STRENGTH = 1.0, 4.0  # times the exposure that brings about three clicks
 _TASTE_FACETS = {"likes_familiar": (0.1, 0.3), "likes_new": (0.15, 0.3), "history": (1e-9, 5, 25)}
 _TASTE_KEYS = [
-    keys_of([qualified(f"taste.{name}", str(band)) for band in range(len(edges) + 1)]).tolist()
+    [keys_of([qualified(f"taste.{name}", str(band))]).tobytes() for band in range(len(edges) + 1)]
     for name, edges in _TASTE_FACETS.items()
 ]
 
@@ -67,7 +68,7 @@ class Chooser:
         self._key = key_of(name)
         facets = [*crossed_facets(config), *(f"taste.{facet}" for facet in _TASTE_FACETS)]
         self._facets = len(facets)
-        self._taste_facets = np.arange(len(facets) - len(_TASTE_FACETS), len(facets), dtype=np.int32)
+        self._taste_facets = np.arange(len(facets) - len(_TASTE_FACETS), len(facets), dtype=np.int32).tobytes()
         effects = [Feature("effect(situation)", 0.5)]
         for part in parts:
             effects += [Feature(f"effect({part})", 1.0), *(Feature(f"effect({one}, {part})", 0.7) for one in facets)]
@@ -75,13 +76,10 @@ class Chooser:
         self.prior = prior_of([Feature("bias"), *features, *effects], unit=1.0)
 
     def weigh(self, statistics: Statistics, visit: Visit, x: Signals, subjects: Slots, crossed: IntTable) -> Options:
-        tastes = visit.likes_familiar, visit.likes_new, visit.taste[EVERYTHING, LONG]
-        bands = [
-            keys[sum(taste >= edge for edge in edges)]
-            for keys, taste, edges in zip(_TASTE_KEYS, tastes, _TASTE_FACETS.values(), strict=True)
-        ]
-        situation = np.concatenate([visit.situation.keys, np.array(bands, np.uint64)])
-        facets = np.concatenate([visit.situation.facets, self._taste_facets])
+        tastes = visit.past.likes_familiar, visit.past.likes_new, visit.interest
+        bands = map(getitem, _TASTE_KEYS, map(bisect, _TASTE_FACETS.values(), tastes))
+        situation = np.frombuffer(b"".join([visit.situation.keys, *bands]), np.uint64)
+        facets = np.frombuffer(visit.situation.facets + self._taste_facets, np.int32)
         posterior, cells = statistics.posterior(self.name), statistics.choices
         known = cells.table.slots, cells.current.data, posterior.mean, posterior.rate.spread, posterior.rate.strength
         features, variances = _with_effects(self._key, x, subjects, crossed, situation, facets, self._facets, *known)

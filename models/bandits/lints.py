@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from ..kernel import Floats, FloatTable
+from ..kernel import Floats, FloatTable, Signals, Weights, kernel
 from .moments import SLOTS, SQUARES, WEIGHTED_SQUARES, Moments
 
 BIAS = 0
@@ -18,6 +18,8 @@ POOL_DRAWS = 256
 UNIT_LOGISTIC = math.sqrt(3) / math.pi
 """The scale of logistic noise of variance 1. Its long tails retry an option that started badly."""
 _PRIOR_SLOTS, _PRIOR_RATE = 20.0, 0.05
+_MOST_AT_ONCE = 64
+_NO_LUCK = np.zeros(0)
 
 
 class Rate(NamedTuple):
@@ -61,16 +63,29 @@ class Posterior:
         variance = (residual + _PRIOR_SLOTS * self.rate.spread**2) / (moments.totals[SLOTS] + _PRIOR_SLOTS)
         self.noise = DRAW_SCALE * math.sqrt(variance)
         self._root = self.noise * root
+        self._unused: list[Weights] = []
+        self._drawn = 2
         self._pool: FloatTable | None = None
         self._pool_noise: FloatTable = np.empty((POOL_DRAWS, 0))
 
-    def draw(self, rng: np.random.Generator) -> Floats:
-        return self.mean + self._root @ rng.standard_normal(len(self.mean))
+    def draws(self, rng: np.random.Generator, count: int) -> FloatTable:
+        return self.mean + rng.standard_normal((count, len(self.mean))) @ self._root.T
+
+    def draw(self, rng: np.random.Generator) -> Weights:
+        """Each is used once, but they are drawn many at a time, and more the longer this posterior lasts."""
+        if not self._unused:
+            self._drawn = min(2 * self._drawn, _MOST_AT_ONCE)
+            self._unused = list(self.draws(rng, self._drawn).astype(np.float32))
+        return self._unused.pop()
+
+    def scores(self, x: Signals, rng: np.random.Generator, luck: Floats = _NO_LUCK) -> Floats:
+        """Of candidates with these features, by one draw. `luck` is each one's own, in units of `noise`."""
+        return _scores(x, self.draw(rng), self.noise, luck)
 
     def pool(self, rng: np.random.Generator, options: int) -> tuple[FloatTable, FloatTable]:
         """Draws (POOL_DRAWS, width), and unit noise (POOL_DRAWS, options). They last as long as this posterior."""
         if (pool := self._pool) is None:
-            pool = self._pool = self.mean + rng.standard_normal((POOL_DRAWS, len(self.mean))) @ self._root.T
+            pool = self._pool = self.draws(rng, POOL_DRAWS)
         if (missing := options - self._pool_noise.shape[1]) > 0:
             noise = rng.logistic(0, UNIT_LOGISTIC, (POOL_DRAWS, missing))
             self._pool_noise = np.hstack([self._pool_noise, noise])
@@ -79,3 +94,11 @@ class Posterior:
     def deviations(self) -> Floats:
         """The standard deviation of each weight's draws."""
         return np.linalg.norm(self._root, axis=1)
+
+
+@kernel
+def _scores(x: Signals, weights: Weights, noise: float, luck: Floats) -> Floats:
+    scores = np.dot(x, weights).astype(np.float64)
+    for index in range(len(luck)):
+        scores[index] += noise * luck[index]
+    return scores

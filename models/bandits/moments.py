@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..kernel import Floats, FloatTable
+from ..kernel import Floats, FloatTable, OutFloats, OutFloatTable, Rows, Signals, kernel
 
 SLOTS, WEIGHTED_SQUARES, SQUARES = range(3)
+_SLOTS_AT_ONCE = 256
 
 
 def layout_width(layout: bytes) -> int:
@@ -44,18 +45,13 @@ class Moments:
         width = layout_width(layout)
         return cls(layout, np.zeros((width, width)), np.zeros(width), np.zeros(3))
 
-    @classmethod
-    def of_change(cls, layout: bytes, features: Any, bias: FloatTable, reward: FloatTable) -> Self:
-        """What to add when slots change state.
+    def learn(self, features: Signals, rows: Rows, bias: FloatTable, reward: FloatTable) -> Self:
+        """Adds the change of some slots, whose features are these `rows`.
 
-        features      (slots, width)
-        bias, reward  (2, slots), before and after. A slot that is not counted has bias 0 and reward 0.
+        `bias` and `reward` are (2, slots): before and after. A slot that is not counted has bias 0 and reward 0.
         """
-        x = np.asarray(features, np.float64)
-        squares = reward**2
-        totals = np.stack([bias > 0, squares / np.where(bias > 0, bias, 1), squares]).sum(axis=2)
-        gram = (x.T * (bias[1] - bias[0])) @ x
-        return cls(layout, gram, (reward[1] - reward[0]) @ x, totals[:, 1] - totals[:, 0])
+        _learn(self.gram, self.target, self.totals, features, rows, bias, reward)
+        return self
 
     def add(self, other: "Moments", factor: float = 1.0) -> None:
         """Features whose definitions match carry over. The rest count as having been zero."""
@@ -83,3 +79,34 @@ class Moments:
         moments.totals[:], moments.target[:] = numbers[:3], numbers[3 : 3 + width]
         moments.gram[_upper(width)] = moments.gram.T[_upper(width)] = numbers[3 + width :]
         return moments
+
+
+@kernel
+def _learn(
+    gram: OutFloatTable,
+    target: OutFloats,
+    totals: OutFloats,
+    features: Signals,
+    rows: Rows,
+    bias: FloatTable,
+    reward: FloatTable,
+) -> None:
+    width = len(target)
+    for start in range(0, len(rows), _SLOTS_AT_ONCE):
+        count = min(_SLOTS_AT_ONCE, len(rows) - start)
+        x, weighted = np.empty((count, width)), np.empty((count, width))
+        for slot in range(start, start + count):
+            examined, earned = bias[1, slot] - bias[0, slot], reward[1, slot] - reward[0, slot]
+            source, plain, scaled = features[rows[slot]], x[slot - start], weighted[slot - start]
+            for column in range(width):
+                plain[column], scaled[column] = source[column], examined * source[column]
+            for column in range(width if earned else 0):
+                target[column] += earned * plain[column]
+            for when, sign in ((0, -1), (1, 1)):
+                if bias[when, slot] > 0:
+                    totals[SLOTS] += sign
+                    totals[WEIGHTED_SQUARES] += sign * reward[when, slot] ** 2 / bias[when, slot]
+                    totals[SQUARES] += sign * reward[when, slot] ** 2
+        total, part = gram.ravel(), np.dot(weighted.T, x).ravel()
+        for cell in range(len(total)):
+            total[cell] += part[cell]

@@ -1,5 +1,6 @@
 """Position bias: the chance that a slot is examined, relative to the first, estimated from random swaps."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _ITEMISED_SHARE = 0.4  # an item reported as seen was scrolled to, so less of th
 _SLOPE_SD, _WANDER_SD, _OWN_SD = 0.3, 0.15, 0.03
 _LOWEST, _HIGHEST = 0.01, 2.0
 _REFIT_AFTER_S, _REFIT_GROWTH = 30.0, 1.1
+_CACHED_SHELVES = 1024
 _LOG_POSITIONS = np.log(np.arange(1.0, LEARNED_SLOTS + 1))
 
 
@@ -33,13 +35,27 @@ class PositionBias:
         self._counts = counts
         self._curves: dict[str, FloatTable] = {}
         self._fitted_at = self._fitted_on = 0.0
+        self._packed = lru_cache(_CACHED_SHELVES)(self._pack)
+
+    def packed(self, bandit: str, decay: float, now: float, *shelf: Any) -> bytes:
+        """A decision's `bias`, for the arguments of `_pack`."""
+        self.curve(bandit, decay, now)
+        return self._packed(bandit, *shelf)
+
+    def _pack(self, bandit: str, offset: int, count: int, shelf_bias: float, pins: tuple[int, ...]) -> bytes:
+        bias, known = np.zeros((count, 2)), self._curves[bandit][offset : offset + count]
+        bias[: len(known)] = known
+        bias[:, WHOLE_SHELF] *= shelf_bias
+        bias[list(pins)] = 0
+        return bias.tobytes()
 
     def curve(self, bandit: str, decay: float, now: float) -> FloatTable:
         """(LEARNED_SLOTS, 2), for a WHOLE_SHELF impression and an ITEMISED one. With no data it is k^-decay."""
-        total = self._counts.totals[EXPOSURE]
+        total = self._counts.totals.item(EXPOSURE)
         waited = abs(now - self._fitted_at) > _REFIT_AFTER_S and total != self._fitted_on
         if waited or total > _REFIT_GROWTH * self._fitted_on + 100:
             self._curves, self._fitted_at, self._fitted_on = {}, now, total
+            self._packed.cache_clear()
         if bandit not in self._curves:
             keys = self._counts.table.keys[: self._counts.table.size]
             curves = []

@@ -1,16 +1,15 @@
 """What every family of features shares."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..bandits.lints import UNIT_LOGISTIC
-from ..catalogue import Catalogue
-from ..kernel import FeatureMatrix, Floats, Keys, OutFloats, Rows, helper
+from ..kernel import Floats, Keys, OutFloats, Rows, helper
 from ..keys import keys_of, mix
-from ..statistics import Prior, Statistics
+from ..statistics import Prior
 from ..visit import Visit
 
 BOUND = 4.0
@@ -55,24 +54,24 @@ NO_LUCK = Luck(0, np.zeros(0))
 
 
 class Query(NamedTuple):
-    """Candidates to describe: `keys`, and their `rows` in the catalogue. `sources` pair a name with its candidates."""
+    """Candidates to describe: `keys`, and their `rows` in the catalogue. `sources` pair a name with its candidates.
 
-    catalogue: Catalogue
-    statistics: Statistics
-    visit: Visit
+    The first `counts[0]` are for the first of `visits`, and so on.
+    """
+
     template: str
+    visits: Sequence[Visit]
+    counts: Sequence[int]
     keys: Keys
     rows: Rows
-    sources: Sequence[tuple[str, Any]]
-    likeness: Likeness | None
-    luck: Luck
+    sources: Sequence[tuple[str, Any]] = ()
+    likeness: Likeness | None = None
+    luck: Luck = NO_LUCK
 
-
-class Family(Protocol):
-    features: list[Feature]
-
-    def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
-        """Writes this family's columns of `out` (candidates, width), which are zero, from column `first`."""
+    def parts(self) -> Iterator[tuple[Visit, slice]]:
+        start = 0
+        for visit, count in zip(self.visits, self.counts, strict=True):
+            yield visit, slice(start, start := start + count)
 
 
 @helper

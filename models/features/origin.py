@@ -1,6 +1,7 @@
 """Why an item is a candidate: which sources offered it, and how much it resembles the seed."""
 
 from ...schemas.config import Config
+from ..catalogue import Catalogue
 from ..kernel import FeatureMatrix
 from ..retrieval.traits import resemblance
 from .base import Feature, Query
@@ -17,11 +18,11 @@ class Origin:
         if config.uses_source("similar") or any(template.like for template in templates):
             self.features += [Feature("resemblance", 0.7), Feature("resemblance by vector", 0.5)]
 
-    def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
+    def fill(self, out: FeatureMatrix, first: int, catalogue: Catalogue, query: Query) -> None:
         for source, offered in query.sources:
             out[offered, first + self._columns[source]] = 1
         if likeness := query.likeness:
-            catalogue, column = query.catalogue, first + len(self._columns)
+            column = first + len(self._columns)
             out[:, column] = resemblance(query.rows, *likeness[:2], catalogue.spans.data, catalogue.arena)
             for field, vector in likeness.vectors.items():
                 out[:, column + 1] += catalogue.vectors[field].data[query.rows] @ vector / len(likeness.vectors)

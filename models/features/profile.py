@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from ...schemas.config import Config
-from ..catalogue import level_of
+from ..catalogue import Catalogue, level_of
 from ..history import LONG
-from ..kernel import FeatureMatrix, Floats, FloatTable, Keys, Rows, Signals, Slots, kernel
-from ..keys import row_of
-from ..matching import RARITY, SHARED, Matched
-from ..visit import date_column, newness
+from ..kernel import FeatureMatrix, Rows, helper
+from ..matching import RARITY, SHARED, Matched, Wants
+from ..taste import newness
 from .base import BOUND, Feature, Query
 
 
@@ -30,10 +29,13 @@ class Matches:
             for item, user, _ in pairs
         ]
 
-    def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
-        if query.visit.profile is None:
-            return
-        catalogue, rows, wants, matched = query.catalogue, query.rows, query.visit.wants, self._matched
+    def fill(self, out: FeatureMatrix, first: int, catalogue: Catalogue, query: Query) -> None:
+        for visit, part in query.parts():
+            if visit.profile:
+                self._fill(out[part], first, catalogue, query.rows[part], visit.wants)
+
+    def _fill(self, out: FeatureMatrix, first: int, catalogue: Catalogue, rows: Rows, wants: Wants) -> None:
+        matched = self._matched
         labels, numbers, x = len(matched.labels), len(matched.numbers), out[:, first:]
         if len(wants.values):
             overlaps = matched.overlaps(catalogue, wants, rows)
@@ -49,34 +51,12 @@ class Matches:
                 out[:, column] = catalogue.vectors[item].data[rows] @ wants.vectors[item, user]
 
 
-class Leanings:
-    def __init__(self, config: Config) -> None:
-        self.features = [Feature("likes_familiar × played", 0.3), Feature("likes_new × new", 0.3)]
-        self._date_column = date_column(config)
-
-    def fill(self, out: FeatureMatrix, first: int, query: Query) -> None:
-        catalogue, visit = query.catalogue, query.visit
-        if len(visit.rows):
-            user = visit.taste_slots, visit.taste, visit.likes_familiar, visit.likes_new
-            dates = catalogue.numbers.data, catalogue.created.data, self._date_column, visit.time
-            _fill(out, first, query.keys, query.rows, *user, *dates)
+LEANING_FEATURES = [Feature("likes_familiar × played", 0.3), Feature("likes_new × new", 0.3)]
 
 
-@kernel
-def _fill(
-    out: FeatureMatrix,
-    first: int,
-    keys: Keys,
-    rows: Rows,
-    taste_slots: Slots,
-    taste: Signals,
-    likes_familiar: float,
-    likes_new: float,
-    numbers: FloatTable,
-    created: Floats,
-    dates: int,
-    now: float,
-) -> Any:
+@helper
+def fill_leanings(out: Any, first: int, rows: Any, own: Any, taste: Any, likes: Any, dated: Any) -> None:
+    likes_familiar, likes_new = likes
     for index, row in enumerate(rows):
-        out[index, first] = likes_familiar * (taste[row_of(taste_slots, keys[index]), LONG] > 0)
-        out[index, first + 1] = likes_new * newness(row, numbers, created, dates, now)
+        out[index, first] = likes_familiar * (taste[own[index], LONG] > 0)
+        out[index, first + 1] = likes_new * newness(row, *dated) if likes_new else 0

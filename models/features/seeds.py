@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...schemas.config import Template
-from ..catalogue import COUNT, START, Catalogue
-from ..history import DISLIKE, LONG, SEEN, SHORT, WEEK
+from ..catalogue import Catalogue
+from ..history import DISLIKE, LONG, SHORT, SIGNALS, WEEK
 from ..kernel import IntTable, ItemArrays, Keys, Rows, Signals, Slots, helper, kernel
-from ..keys import row_of
+from ..keys import claim, empty_slots
+from ..taste import EVERYTHING, taste_for
 from ..taxonomy import HOLDERS
-from ..visit import EVERYTHING, Visit
+from ..visit import Visit
+from .affinity import lift, share, usual_rate
 from .base import Feature, bounded
 from .crosses import RAREST_SHARE
 
@@ -35,7 +37,6 @@ _PRIORS = {
     "likes_new × affinity": 0.0,
 }
 _PER_PART = len(_PRIORS)
-_SHRINK, _LIFT_SHRINK = 2.0, 8.0
 
 
 def seed_features(template: Template) -> list[Feature]:
@@ -47,18 +48,14 @@ def describe_seeds(
 ) -> tuple[Any, Slots, IntTable]:
     """Their features; and for each part its key, and whether it is common enough to be crossed with the situation."""
     values = catalogue.taxonomy.values.keys, catalogue.taxonomy.parents.data, catalogue.size
-    user = visit.taste_slots, visit.taste, visit.likes_familiar, visit.likes_new, wanted, followed
-    return _describe(seeds, fields, catalogue.arrays(), *values, *user, popular)
+    return _describe(seeds, fields, catalogue.arrays(), *values, *visit.past, wanted, followed, popular)
 
 
 @helper
-def _holders_among(rows: Any, subject: int, is_item: bool, spans: Any, arena: Any) -> int:
-    count = 0
-    for row in rows:
-        count += is_item and row == subject
-        for place in range(spans[row, START], spans[row, START] + spans[row, COUNT] * (not is_item)):
-            count += arena[place] == subject
-    return count
+def _holders_among(rows: Any, slots: Any, subjects: int, items: ItemArrays) -> Any:
+    """For each subject, how many of these items are it or hold it."""
+    item_keys, _, spans, arena, _, _, _ = items
+    return taste_for(slots, subjects, item_keys[rows], rows, np.ones((len(rows), SIGNALS), np.float32), spans, arena)
 
 
 @kernel
@@ -69,8 +66,9 @@ def _describe(
     value_keys: Keys,
     parents: Rows,
     size: int,
-    taste_slots: Slots,
-    taste: Signals,
+    past_keys: Keys,
+    past_rows: Rows,
+    signals: Signals,
     likes_familiar: float,
     likes_new: float,
     wanted: Rows,
@@ -80,20 +78,25 @@ def _describe(
     item_keys, _, spans, arena, _, value_of, _ = items
     out = np.zeros((len(seeds), len(fields) * _PER_PART), np.float32)
     keys, crossed = np.empty(seeds.shape, np.uint64), np.zeros(seeds.shape, np.int32)
-    total = taste[EVERYTHING]
-    usual = total[LONG] / (max(total[SEEN], total[LONG]) + _LIFT_SHRINK)
+    slots, numbers, used = empty_slots(seeds.size), np.empty(seeds.shape, np.int32), EVERYTHING + 1
+    for index in range(len(seeds)):
+        for part in range(len(fields)):
+            subject, is_item = seeds[index, part], fields[part] == AN_ITEM
+            keys[index, part] = item_keys[subject] if is_item else value_keys[subject]
+            numbers[index, part] = claim(slots, item_keys[subject] if is_item else np.uint64(subject), used)
+            used += numbers[index, part] == used
+    taste = taste_for(slots, used, past_keys, past_rows, signals, spans, arena)
+    in_followed, in_popular = _holders_among(followed, slots, used, items), _holders_among(popular, slots, used, items)
     for index in range(len(seeds)):
         for part in range(len(fields)):
             subject, is_item, x = seeds[index, part], fields[part] == AN_ITEM, out[index, part * _PER_PART :]
-            keys[index, part] = item_keys[subject] if is_item else value_keys[subject]
-            own = taste[row_of(taste_slots, item_keys[subject] if is_item else np.uint64(subject))]
+            own = numbers[index, part]
             for offset, signal in ((0, SHORT), (1, WEEK), (2, LONG), (4, DISLIKE)):
-                x[offset] = own[signal] / (total[signal] + _SHRINK)
-            chances = max(own[SEEN], own[LONG])
-            x[3] = bounded(2 * (own[LONG] - usual * chances) / (chances + _LIFT_SHRINK))
-            x[5] = own[LONG] > 0
-            x[7] = _holders_among(followed, subject, is_item, spans, arena) > 0
-            x[8] = math.sqrt(_holders_among(popular, subject, is_item, spans, arena) / max(1, len(popular)))
+                x[offset] = share(taste, own, EVERYTHING, signal)
+            x[3] = bounded(2 * lift(taste, own, usual_rate(taste)))
+            x[5] = taste[own, LONG] > 0
+            x[7] = in_followed[own, 0] > 0
+            x[8] = math.sqrt(in_popular[own, 0] / max(1, len(popular)))
             x[12], x[13] = likes_familiar * x[2], likes_new * x[2]
             if not is_item:
                 holders = value_of[subject, HOLDERS]

@@ -14,7 +14,7 @@ from ..context import DistinctValues, clock, parse_context
 from ..experiments.assignment import arm_of
 from ..habits import served_since
 from ..kernel import FilterArrays, Keys, Rows
-from ..keys import NO_KEYS, keys_of
+from ..keys import NO_KEYS, joined, keys_of
 from ..model import Model
 from ..retrieval.selection import compile_conditions
 from ..visit import UserState, Visit
@@ -108,7 +108,7 @@ class Briefs:
 
     def brief(self, call: Call, name: str, size: int | None = None) -> Brief:
         template = self.template(call, name)
-        barred = np.concatenate([call.excluded, self.barred(call.user, call.state, name, call.visit.time)])
+        barred = joined(call.excluded, self.barred(call.user, call.state, name, call.visit.time))
         size = size or template.size or DEFAULT_SHELF_SIZE
         return Brief(call, name, template, size, self.where(call, name), barred, self._rules_of(call, name).caps)
 

@@ -11,10 +11,11 @@ from ...schemas.errors import InvalidInput
 from ...schemas.requests import Pin
 from ...schemas.values import parse_ids
 from .. import audit
+from ..bandits.order import best_first
 from ..bandits.position import MEASURED_SLOTS
 from ..decision import Choice, Exploration
-from ..features.base import Luck
-from ..kernel import FeatureMatrix, Keys, Rows
+from ..features.base import Luck, Query
+from ..kernel import FeatureMatrix, Floats, Keys, Rows, Signals, kernel
 from ..keys import NO_ROWS, keys_of
 from ..model import Model
 from ..retrieval.index import Search
@@ -106,41 +107,40 @@ class Content:
         return None
 
     def _arrange(self, brief: Brief, seed: Seed, pool: Pool, barred: Keys, pins: Sequence[Pin]) -> Draft:
-        luck = Luck(self._chance.getrandbits(63), np.zeros(len(pool.keys)))
-        candidates = pool.keys, pool.rows, pool.sources, pool.likeness
-        features = self._model.features(brief.call.visit, brief.name, *candidates, luck, brief.template)
+        luck, visit = Luck(self._chance.getrandbits(63), np.zeros(len(pool.keys))), brief.call.visit
+        query = Query(brief.name, (visit,), (len(pool.keys),), pool.keys, pool.rows, pool.sources, pool.likeness, luck)
+        features = self._model.describe(query, brief.template)
         scores = self._scores(brief, pool, features, luck)
-        order = (-scores).argsort(kind="stable")
         pinned = self._pinned(brief, seed, barred, pins) if pins else None
-        ahead = NO_ROWS
+        explores, ahead = self._chance.random() < brief.template.explore, NO_ROWS
+        order = best_first(scores, len(scores) if pinned or explores or brief.template.max_per else brief.size)
         if pinned:
             order, ahead = order[~np.isin(pool.keys[order], pinned[1])], pinned[2]
-        if brief.caps.any():
+        if brief.template.max_per:
             shown = order[self._varied(brief, pool.rows[order], brief.size, ahead)]
         else:
-            shown = order[: brief.size - len(ahead)].copy()
+            shown = order[: brief.size - len(ahead)]
         exploration, audits = None, []
-        if len(shown) and self._chance.random() < brief.template.explore:
-            exploration, options = self._explore(brief, pool.rows, order, shown, ahead)
+        if explores and len(shown):
+            exploration, options = self._explore(brief, pool.rows, order, shown := shown.copy(), ahead)
             if not pinned:
                 places = [options.index(one) for one in shown.tolist()]
                 layout, turns = self._model.extractor.prior.layout, _turns(pool)[options]
                 audits = audit.of_slots(layout, features[options], turns, places, len(shown))
-        parts = pool.keys[shown], pool.rows[shown], features[shown], scores[shown]
+        parts = _taken(shown, pool.keys, pool.rows, features, scores)
         draft = Draft(brief, seed, *parts, pool.named, pool, features, scores, exploration, audits)
         if pinned:
             _insert(draft, *pinned)
         return draft
 
-    def _scores(self, brief: Brief, pool: Pool, features: FeatureMatrix, luck: Luck) -> Any:
+    def _scores(self, brief: Brief, pool: Pool, features: FeatureMatrix, luck: Luck) -> Floats:
         model, policy = self._model, brief.template.policy
         if challenger := model.challengers.get(brief.name):
-            return challenger(features, self._rng)
+            return np.array(challenger(features, self._rng), np.float64)
         if policy == "bandit":
-            posterior = model.statistics.posterior(brief.name)
-            return features @ posterior.draw(self._rng).astype(np.float32) + posterior.noise * luck.drawn
+            return model.statistics.posterior(brief.name).scores(features, self._rng, luck.drawn)
         if policy == "affinity":
-            return model.extractor.affinity_scores(features)
+            return model.extractor.affinity_scores(features).astype(np.float64)
         return 1 / (1 + _turns(pool) + self._rng.random(len(features)))
 
     def _varied(self, brief: Brief, rows: Rows, size: int, ahead: Rows = NO_ROWS) -> Any:
@@ -156,7 +156,7 @@ class Content:
         It also returns the options: those that were to be shown, and then those that could have filled the slot.
         """
         slot, best, others = self._chance.randrange(len(shown)), shown.tolist(), order[~np.isin(order, shown)].tolist()
-        if brief.caps.any():
+        if brief.template.max_per:
             rest = np.concatenate([ahead, rows[np.delete(shown, slot)]])
             others = [one for one in others if len(self._varied(brief, rows[one : one + 1], len(rest) + 1, rest))]
         if others and self._chance.random() < 0.5:
@@ -179,6 +179,11 @@ class Content:
         search = Search(brief.where, without_traits(seed.narrowing), barred, brief.caps)
         places, keys, rows = self._sources.admitted(keys_of(ids), search)
         return ([pins[at].position - 1 for at in places], keys, rows, [ids[at] for at in places]) if len(keys) else None
+
+
+@kernel
+def _taken(shown: Rows, keys: Keys, rows: Rows, features: Signals, scores: Floats) -> tuple[Keys, Rows, Any, Floats]:
+    return keys[shown], rows[shown], features[shown], scores[shown]
 
 
 def _turns(pool: Pool) -> Any:

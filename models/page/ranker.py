@@ -132,9 +132,10 @@ class Ranker:
     def _serve(self, draft: Draft, route: int, offset: int = 0, shelf_bias: float = 1.0) -> Served:
         brief, call, items = draft.brief, draft.brief.call, self._items(draft)
         name = decision_id(route, call.visit.time, self._chance.getrandbits(ID_RANDOM_BITS))
-        slots = [item.item for item in items], draft.keys, draft.features, offset, shelf_bias, draft.pins
+        slots = [item.item for item in items], draft.keys.tobytes(), offset, shelf_bias, draft.pins
         decision = self._model.decision(name, call.user, brief.name, call.visit, *slots)
-        decision.exploration, decision.choices = draft.exploration, draft.choices
+        self._model.complete(brief.name, (decision,), (call.visit,), draft.features)
+        decision.exploration, decision.choices = draft.exploration, tuple(draft.choices)
         candidates = draft.pool_features if brief.template.policy == "bandit" else None
         decision.reasons = self._model.reasons.pack(decision, candidates, draft.seed_features)
         # Swapped and unswapped shelves must be alike, which those of an arm that swaps more or less often are not.
@@ -171,7 +172,7 @@ class Ranker:
 
     def _items(self, draft: Draft) -> list[ShelfItem]:
         catalogue, fields = self._model.catalogue, draft.brief.call.request.fields
-        cards = catalogue.cards.data[draft.rows].tolist()
+        cards = catalogue.cards.data.take(draft.rows).tolist()
         if None in cards:
             ids = {key: name for keys, names in draft.named for key, name in zip(keys.tolist(), names, strict=True)}
             cards = [card or (ids[key], None, None) for card, key in zip(cards, draft.keys.tolist(), strict=True)]

@@ -9,10 +9,10 @@ from ...schemas.config import SOURCES, TRAINED
 from ..features.base import Likeness
 from ..history import DISLIKE, LONG, SHORT
 from ..kernel import Floats, IntTable, Keys, Rows
-from ..keys import NO_ROWS, UNKNOWN, KeyTable, keys_of, without_keys
+from ..keys import NO_ROWS, UNKNOWN, KeyTable, keys_of
 from ..model import Model
 from ..retrieval.index import Search
-from ..retrieval.selection import FIRST_TRAIT, NOT_VALUE, TRAITS, allowed
+from ..retrieval.selection import FIRST_TRAIT, NOT_VALUE, TRAITS, admitted, allowed
 from ..retrieval.traits import representatives, traits_of
 from ..retrieval.walk import NO, UNSURE, YES
 from ..visit import Visit
@@ -94,10 +94,8 @@ class Sources:
 
     def admitted(self, keys: Keys, search: Search) -> tuple[Rows, Keys, Rows]:
         """Of ids from outside, the positions, keys and rows of those that may be shown, each once."""
-        places = without_keys(keys, search.barred)
-        rows = self._catalogue.items.find(keys[places])
-        mask = allowed(rows, self._catalogue.arrays(), search.where, search.narrowing)
-        return places[mask], keys[places[mask]], rows[mask]
+        catalogue = self._catalogue
+        return admitted(keys, search.barred, catalogue.items.slots, catalogue.arrays(), search.where, search.narrowing)
 
     def can_fill(self, brief: Brief, narrowings: IntTable, barred: Keys, need: int) -> Any:
         """For each seed, whether its sources will find `need` items: YES, NO, or UNSURE if only `gather` can tell."""
@@ -117,7 +115,7 @@ class Sources:
 
     def _task(self, brief: Brief, seed: Seed, barred: Keys) -> _Task:
         template, visit = brief.template, brief.call.visit
-        search = near = Search(brief.where, seed.narrowing, barred, _SPARE_VARIETY * brief.caps)
+        search = near = Search(brief.where, seed.narrowing, barred, _SPARE_VARIETY * brief.caps if template.max_per else brief.caps)
         likeness = None
         if template.like:
             search = near._replace(narrowing=without_traits(seed.narrowing))
@@ -125,7 +123,7 @@ class Sources:
             rows = representatives(seed.narrowing, self._index.popular.arrays())
             likeness = Likeness(seed.narrowing[FIRST_TRAIT:][:count], seed.shares[:count], self._centres(rows))
         elif "similar" in template.source_names:
-            rows = self._liked(visit, visit.signals[:, SHORT] + 1e-6 * visit.signals[:, LONG])[:_LATEST_ITEMS]
+            rows = self._liked(visit, visit.past.signals[:, SHORT] + 1e-6 * visit.past.signals[:, LONG])[:_LATEST_ITEMS]
             traits = traits_of(rows, np.ones(len(rows)), UNKNOWN, self._catalogue.size, self._catalogue.arrays())
             likeness = Likeness(*traits, self._centres(rows))
         want = max(_FEWEST_PER_SOURCE, _CANDIDATES // len(template.source_names), 2 * _SPARE_VARIETY * brief.size)
@@ -152,7 +150,7 @@ class Sources:
         return self._best(task, self._index.newest(task.brief.template))
 
     def _history(self, task: _Task) -> Rows:
-        signals = task.visit.signals
+        signals = task.visit.past.signals
         return self._index.passing(task.search, self._liked(task.visit, signals[:, SHORT] + signals[:, LONG]))[
             : task.want
         ]
@@ -194,9 +192,9 @@ class Sources:
     def _taste(self, visit: Visit, search: Search) -> tuple[Rows, Floats]:
         """The traits of the user's history and profile, and their shares."""
         catalogue = self._catalogue
-        inside = allowed(visit.rows, catalogue.arrays(), search.where, search.narrowing)
-        weights: Any = visit.signals[:, SHORT] + visit.signals[:, LONG] - visit.signals[:, DISLIKE]
-        acted, weights = visit.rows[weights != 0], (weights * np.where(inside, 1, _OUTSIDE_WEIGHT))[weights != 0]
+        inside = allowed(visit.past.rows, catalogue.arrays(), search.where, search.narrowing)
+        weights: Any = visit.past.signals[:, SHORT] + visit.past.signals[:, LONG] - visit.past.signals[:, DISLIKE]
+        acted, weights = visit.past.rows[weights != 0], (weights * np.where(inside, 1, _OUTSIDE_WEIGHT))[weights != 0]
         traits, shares = traits_of(acted, weights, search.narrowing[NOT_VALUE], catalogue.size, catalogue.arrays())
         wanted, parts = self._wanted(visit)
         if not len(wanted):
@@ -221,7 +219,7 @@ class Sources:
         return self._index.passing(search, np.concatenate([*found, rows])) if found else rows
 
     def _topped_up(self, task: _Task, rows: Rows, barred: Keys) -> Rows:
-        if len(rows) >= task.want // 2 and not task.brief.caps.any():
+        if len(rows) >= task.want // 2 and not task.brief.template.max_per:
             return rows
         barred = np.concatenate([barred, self._catalogue.items.keys[rows]])
         return np.concatenate(
@@ -229,13 +227,13 @@ class Sources:
         )
 
     def _with_played(self, barred: Keys, visit: Visit) -> Keys:
-        played = visit.rows[visit.signals[:, LONG] + visit.signals[:, DISLIKE] > 0]
+        played = visit.past.rows[visit.past.signals[:, LONG] + visit.past.signals[:, DISLIKE] > 0]
         return np.concatenate([barred, self._catalogue.items.keys[played]])
 
     def _liked(self, visit: Visit, strengths: Any) -> Rows:
         """The items that the user acted on more than against, by their summed strengths."""
-        rows, item = np.unique(visit.rows, return_inverse=True)
-        liked = (np.bincount(item, visit.signals[:, LONG] - visit.signals[:, DISLIKE]) > 0) & (rows != UNKNOWN)
+        rows, item = np.unique(visit.past.rows, return_inverse=True)
+        liked = (np.bincount(item, visit.past.signals[:, LONG] - visit.past.signals[:, DISLIKE]) > 0) & (rows != UNKNOWN)
         return rows[liked][np.argsort(-np.bincount(item, strengths)[liked])]
 
     def _centres(self, rows: Rows) -> dict[str, Any]:
@@ -244,7 +242,7 @@ class Sources:
 
     def _query(self, task: _Task, seed: Seed) -> SourceQuery:
         brief, visit = task.brief, task.visit
-        cards = self._catalogue.cards.data[visit.rows[visit.signals[:, LONG] > 0][::-1]]
+        cards = self._catalogue.cards.data[visit.past.rows[visit.past.signals[:, LONG] > 0][::-1]]
         history = list(dict.fromkeys(card[0] for card in cards if card))
         labels, context = self._seeds.labels(brief.template, seed), dict(brief.call.request.context or {})
         return SourceQuery(brief.call.user, brief.name, labels, context, history, task.want)

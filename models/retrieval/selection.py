@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...schemas.filters import Condition, Span
-from ..catalogue import COUNT, HIDDEN, START, Catalogue
-from ..kernel import FilterArrays, ItemArrays, Rows, helper, kernel
-from ..keys import UNKNOWN
+from ..catalogue import COUNT, HIDDEN, START, Catalogue, prefetch_values
+from ..kernel import FilterArrays, ItemArrays, Keys, Rows, Slots, helper, kernel, prefetch
+from ..keys import UNKNOWN, rows_of, without_keys
 from ..taxonomy import FIELD
 
 COLUMN, FIRST_TERM, LAST_TERM, NEGATED = range(4)
@@ -84,10 +84,29 @@ def allowed(rows: Rows, items: ItemArrays, where: FilterArrays, narrowing: Rows)
     """For each row, whether it passes. An item that the catalogue lacks has no values, and is not hidden."""
     _, status, spans, arena, _, _, numbers = items
     clauses, terms = where
-    mask = np.empty(len(rows), np.bool_)
+    mask, is_open = np.empty(len(rows), np.bool_), not len(clauses) and not narrowing.any()
+    for row in rows:
+        prefetch(status, row)
+        if len(clauses):
+            prefetch(numbers, row)
+    prefetch_values(rows[: 0 if is_open else len(rows)], spans, arena)
     for index, row in enumerate(rows):
-        mask[index] = status[row] != HIDDEN and passes(row, spans, arena, numbers, clauses, terms, narrowing)
+        mask[index] = status[row] != HIDDEN and (is_open or passes(row, spans, arena, numbers, clauses, terms, narrowing))
     return mask
+
+
+@kernel
+def admitted(
+    keys: Keys, barred: Keys, slots: Slots, items: ItemArrays, where: FilterArrays, narrowing: Rows
+) -> tuple[Rows, Keys, Rows]:
+    """The positions, keys and rows of those that are allowed and not barred, each once."""
+    rows, places = rows_of(slots, keys), without_keys(keys, barred)
+    mask, found = allowed(rows, items, where, narrowing), 0
+    kept_keys, kept_rows = np.empty(len(places), np.uint64), np.empty(len(places), np.int32)
+    for place in places:
+        places[found], kept_keys[found], kept_rows[found] = place, keys[place], rows[place]
+        found += mask[place]
+    return places[:found], kept_keys[:found], kept_rows[:found]
 
 
 @helper

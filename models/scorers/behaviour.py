@@ -85,7 +85,7 @@ class Behaviour:
         first, counts = numbers.shape[1] - len(self.columns), statistics.counts[REACTIONS]
         faded = decay(max(0.0, visit.time - statistics.as_of), counts.half_life_s)
         of_items = counts.table.slots, counts.sums.data, faded
-        of_user = *history.events(visit.history, visit.until), visit.rows, visit.time, visit.likes_new, self._actions
+        of_user = *history.events(visit.history, visit.until), visit.past.rows, visit.time, visit.past.likes_new, self._actions
         labels = catalogue.arrays(), catalogue.taxonomy.values.keys, catalogue.size
         _fill(numbers, first, self._fields, tokens, keys, rows, *of_items, *of_user, *labels)
         for column, name in enumerate(self._vectors, numbers.shape[1] - len(self._vectors)):

@@ -78,7 +78,8 @@ def ratio(above: Any, below: Any, clusters: Any) -> Interval:
 def moments_of(cases: Cases, features: Any, slots: Any = slice(None)) -> Moments:
     """`features` are those of the shown options. Their layout is only as wide as they are."""
     bias, rewards = (np.stack([np.zeros_like(one[slots]), one[slots]]) for one in (cases.examined, cases.rewards))
-    return Moments.of_change(bytes(4 * features.shape[1]), features[slots], bias, rewards)
+    x, rows = np.ascontiguousarray(features, np.float32), np.arange(len(features), dtype=np.int32)[slots]
+    return Moments.zero(bytes(4 * x.shape[1])).learn(x, rows, bias.astype(np.float64), rewards.astype(np.float64))
 
 
 def predictions(cases: Cases, unit: float) -> Any:

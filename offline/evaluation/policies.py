@@ -73,4 +73,4 @@ class LinTS(Policy):
         self._posterior = Posterior(self._moments, self._prior, self._unit)
 
     def scores(self, features: Any, turns: Any, rng: np.random.Generator) -> Any:
-        return self.represent(features) @ self._posterior.draw(rng).astype(np.float32)
+        return self.represent(features) @ self._posterior.draw(rng)

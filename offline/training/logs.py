@@ -13,7 +13,7 @@ from ...schemas.config import Config
 from ...schemas.errors import InvalidInput
 from ...streams.entries import Accepted, Acted, Event, Listed, Seen, Update
 from ...streams.intake import EventReader
-from ...streams.join import known_until
+from ...streams.reported import known_until
 from ..bare_shard import BareShard
 from ..formats.lines import Line
 from ..formats.reader import Problems

@@ -1,0 +1,1 @@
+"""Clicks lost in simulated worlds, by Shelfwise and by Vowpal Wabbit."""
