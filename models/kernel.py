@@ -94,10 +94,15 @@ def kernel(function: F) -> F:
     return compiled
 
 
-def helper(function: F) -> F:
+def allocating(function: F, **options: Any) -> F:
     """A function that only kernels call."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(F, numba.njit(error_model="numpy", fastmath=_REORDERING, **options)(function))
+
+
+def helper(function: F) -> F:
+    """The same if it makes no array. It then counts no references, which in a loop would cost more than its work."""
+    return allocating(function, _nrt=False)
 
 
 def _prefetch(_: Any, array: Any, row: Any) -> Any:
@@ -115,3 +120,6 @@ def _prefetch(_: Any, array: Any, row: Any) -> Any:
 
 prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
 """Asks for `array[row]` from memory without waiting. A random row takes 150 ns alone, and under 10 among many."""
+
+AHEAD = 24
+"""How many rows ahead a long loop prefetches."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .kernel import (
+    AHEAD,
     Bytes,
     Floats,
     FloatTable,
@@ -19,6 +20,7 @@ from .kernel import (
     OutSlots,
     Rows,
     Slots,
+    allocating,
     helper,
     kernel,
     prefetch,
@@ -31,7 +33,6 @@ NO_KEYS: Keys = np.empty(0, np.uint64)
 NO_ROWS: Rows = np.empty(0, np.int32)
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_AHEAD = 24  # rows to prefetch
 _STIR = np.uint64(0xBF58476D1CE4E5B9)
 
 
@@ -77,7 +78,7 @@ def unqualified(name: str) -> tuple[str, str]:
     return field, label
 
 
-@helper
+@allocating
 def empty_slots(capacity: int) -> Any:
     """An open-addressing index for up to `capacity` keys: (key, row) pairs, at most half of them in use."""
     size = 8
@@ -86,17 +87,29 @@ def empty_slots(capacity: int) -> Any:
     return np.zeros((size, 2), np.uint64)
 
 
-@helper
-def _home(slots: Any, key: Any) -> int:
-    return int(np.int64((key * _GOLDEN) >> np.uint64(32))) & (len(slots) - 1)
+@allocating
+def with_room(slots: Any, capacity: int) -> Any:
+    """The same index, or a larger copy."""
+    if 2 * capacity <= len(slots):
+        return slots
+    larger = empty_slots(2 * capacity)
+    for slot in range(len(slots)):
+        if slots[slot, 1] != UNKNOWN:
+            claim(larger, slots[slot, 0], slots[slot, 1])
+    return larger
 
 
 @helper
-def slot_of(slots: Any, key: Any) -> int:
+def _home(slots: Any, key: Any) -> Any:
+    return (key * _GOLDEN) >> np.uint64(32) & np.uint64(len(slots) - 1)
+
+
+@helper
+def slot_of(slots: Any, key: Any) -> Any:
     """Where `key` is, or where it would go."""
-    mask, slot = len(slots) - 1, _home(slots, key)
+    mask, slot = np.uint64(len(slots) - 1), _home(slots, key)
     while slots[slot, 1] != UNKNOWN and slots[slot, 0] != key:
-        slot = (slot + 1) & mask
+        slot = (slot + np.uint64(1)) & mask
     return slot
 
 
@@ -116,7 +129,7 @@ def claim(slots: Any, key: Any, next_row: int) -> int:
 
 @helper
 def _look_ahead(slots: Any, keys: Any, index: int) -> None:
-    for coming in range(index + _AHEAD if index else 0, min(index + _AHEAD + 1, len(keys))):
+    for coming in range(index + AHEAD if index else 0, min(index + AHEAD + 1, len(keys))):
         prefetch(slots, _home(slots, keys[coming]))
 
 
@@ -153,7 +166,7 @@ def _index(known: Keys, size: int) -> Slots:
 def add_rows(sums: OutFloatTable, rows: Rows, values: FloatTable, factors: Floats) -> None:
     """sums[rows] += values * factors, where rows may repeat."""
     for index in range(len(rows)):
-        prefetch(sums, rows[min(index + _AHEAD, len(rows) - 1)])
+        prefetch(sums, rows[min(index + AHEAD, len(rows) - 1)])
         for column in range(len(factors)):
             sums[rows[index], column] += values[index, column] * factors[column]
 

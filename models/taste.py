@@ -7,7 +7,7 @@ import numpy as np
 
 from .catalogue import COUNT, START, prefetch_values
 from .history import LONG, SIGNALS, signals_in
-from .kernel import DetailArrays, ItemArrays, Keys, helper, kernel, prefetch
+from .kernel import DetailArrays, ItemArrays, Keys, allocating, helper, kernel, prefetch
 from .keys import UNKNOWN, claim, empty_slots, row_of, rows_of
 
 EVERYTHING = 1
@@ -44,7 +44,7 @@ def recall(words: Keys, now: float, until: float, items: ItemArrays, details: De
     return keys, rows, signals, repeats / (liked + _HABIT_SHRINK), new / (liked + _HABIT_SHRINK)
 
 
-@helper
+@allocating
 def subjects_of(keys: Any, rows: Any, spans: Any, arena: Any) -> tuple[Any, Any, Any, int]:
     """Numbers the items and their values. Returns the slots, each item's number, each value's, and the next free one."""
     count = 0
@@ -63,7 +63,7 @@ def subjects_of(keys: Any, rows: Any, spans: Any, arena: Any) -> tuple[Any, Any,
     return slots, items, values, used
 
 
-@helper
+@allocating
 def taste_for(slots: Any, subjects: int, keys: Any, rows: Any, signals: Any, spans: Any, arena: Any) -> Any:
     """Sums the events of a `Past`. `slots` numbers items by their keys, and values by their rows."""
     taste = np.zeros((subjects, SIGNALS), np.float32)

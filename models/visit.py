@@ -11,14 +11,16 @@ import numpy as np
 from ..schemas.config import Config
 from .catalogue import Catalogue, unit_vector
 from .context import Situation, SituationReader
-from .history import LONG
-from .kernel import Keys, Rows, Signals
+from .history import DISLIKE, LONG, SHORT, SIGNALS
+from .kernel import Floats, Keys, Rows, Signals
 from .keys import NO_ROWS
 from .matching import Matched, Wants
 from .records import Record, decode_record
 from .taste import recall
 
 _VECTOR_SHRINK = 0.5
+_TASTE = np.zeros(SIGNALS)
+_TASTE[[SHORT, LONG, DISLIKE]] = 1, 1, -1
 
 
 class UserState(msgspec.Struct, frozen=True, gc=False):
@@ -66,6 +68,13 @@ class Visit(msgspec.Struct, dict=True):
     def interest(self) -> float:
         """The lasting strength of all their positive interactions."""
         return float(self.past.signals[:, LONG].sum())
+
+    @cached_property
+    def acted_on(self) -> tuple[Keys, Rows, Floats]:
+        """The item of each interaction, and what it says of the user's taste now."""
+        keys, rows, signals = self.past[:3]
+        events = np.flatnonzero(signals[:, LONG] + signals[:, DISLIKE])
+        return keys[events], rows[events], signals[events] @ _TASTE
 
     @cached_property
     def vectors(self) -> dict[str, Any]:

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..models.kernel import Keys, OutKeys, helper, kernel, prefetch
+from ..models.kernel import AHEAD, Keys, OutKeys, helper, kernel, prefetch
 from ..models.keys import keys_of
 from .checkpoint import IDS, Changes
 
 _PAGE_BYTES = 8 * 1024
-_AHEAD = 16
 _ROUTE_SHIFT = np.uint64(48)
 
 
@@ -41,7 +40,7 @@ def _sift(current: OutKeys, previous: Keys, keys: Keys, add: bool) -> Any:
     """Which keys are in neither table. Zero marks an empty place."""
     fresh = np.zeros(len(keys), np.bool_)
     for index, key in enumerate(keys):
-        coming = np.int64(keys[min(index + _AHEAD, len(keys) - 1)] >> np.uint64(1))
+        coming = np.int64(keys[min(index + AHEAD, len(keys) - 1)] >> np.uint64(1))
         prefetch(current, coming & len(current) - 1)
         prefetch(previous, coming & len(previous) - 1)
         place = _place(current, key)

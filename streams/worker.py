@@ -57,7 +57,7 @@ class Worker:
         self.tables_loaded = asyncio.Event()
         self.joined = False
         self._has_caught_up = False
-        
+
         self.intake_through: Callable[[], dict[str, float]] = dict
         """For each input that this worker reads, the time up to which its events are in the journal."""
         self.on_answer: Callable[[str, float, list[Shelf]], None] = lambda *_: None

@@ -19,7 +19,7 @@ from ..context import crossed_facets
 from ..counts import EXPECTED, EXPOSURE, REWARD
 from ..decision import Choice
 from ..features.base import Feature, bounded, prior_of, trust
-from ..kernel import Floats, FloatTable, IntTable, Key, Keys, Rows, Signals, Slots, helper, kernel
+from ..kernel import Bytes, Floats, FloatTable, IntTable, Key, Keys, Rows, Signals, Slots, helper, kernel
 from ..keys import key_of, keys_of, mix, qualified, row_of
 from ..statistics import Statistics
 from ..visit import Visit
@@ -54,10 +54,8 @@ class Options(NamedTuple):
 
         To pick with these chances is to serve one draw of the pool, so they are exact.
         """
-        weights, noise = self.posterior.pool(rng, len(usable))
-        scores = weights @ self.features.T + noise * self.deviations + np.where(usable, 0, -np.inf)
-        wins = np.bincount(scores.argmax(axis=1), minlength=len(usable))
-        return (1 - random_share) * wins / POOL_DRAWS + random_share * usable / np.count_nonzero(usable)
+        pool = self.posterior.pool(rng, len(usable))
+        return _propensities(self.features, self.deviations, *pool, usable.view(np.uint8), random_share)
 
 
 class Chooser:
@@ -88,8 +86,26 @@ class Chooser:
     def choice(self, options: Options, index: int) -> Choice:
         features = options.features[index]
         cells = _cells(self._key, options.subjects[index], options.crossed[index], options.situation)
-        prediction = float(features[: self._plain] @ options.posterior.mean[: self._plain])
+        prediction = float(features[: self._plain].dot(options.posterior.mean[: self._plain]))
         return Choice(self.name, self.prior.layout, features.astype(np.float32).tobytes(), cells.tobytes(), prediction)
+
+
+@kernel
+def _propensities(
+    features: FloatTable, deviations: Floats, weights: Signals, noise: Signals, usable: Bytes, random_share: float
+) -> Floats:
+    scores, chances = np.dot(features.astype(np.float32), weights), np.zeros(len(usable))
+    best, winners = np.full(POOL_DRAWS, -np.inf, np.float32), np.zeros(POOL_DRAWS, np.int32)
+    options = np.count_nonzero(usable)
+    for option in range(len(usable)):
+        chances[option] = usable[option] * random_share / options
+        for draw in range(POOL_DRAWS * usable[option]):
+            score = scores[option, draw] + noise[option, draw] * np.float32(deviations[option])
+            winners[draw] = option if score > best[draw] else winners[draw]
+            best[draw] = max(best[draw], score)
+    for winner in winners:
+        chances[winner] += (1 - random_share) / POOL_DRAWS
+    return chances
 
 
 @helper
@@ -123,8 +139,9 @@ def _with_effects(
     for held in range(len(situation)):
         usual[held] = _effect(slots, sums, mix(bandit, situation[held]), overall, _CROSS_STRENGTH * strength)[0]
         shares[held] = 1 / (facets == facets[held]).sum()
+    of_situation = bounded((usual * shares).sum() / spread)
     for index in range(len(plain)):
-        out[index, 0], out[index, first] = 1, bounded((usual * shares).sum() / spread)
+        out[index, 0], out[index, first] = 1, of_situation
         for column in range(plain.shape[1]):
             out[index, 1 + column] = plain[index, column]
         for part in range(subjects.shape[1]):

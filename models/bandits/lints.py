@@ -65,8 +65,8 @@ class Posterior:
         self._root = self.noise * root
         self._unused: list[Weights] = []
         self._drawn = 2
-        self._pool: FloatTable | None = None
-        self._pool_noise: FloatTable = np.empty((POOL_DRAWS, 0))
+        self._pool: Signals | None = None
+        self._pool_noise: Signals = np.empty((0, POOL_DRAWS), np.float32)
 
     def draws(self, rng: np.random.Generator, count: int) -> FloatTable:
         return self.mean + rng.standard_normal((count, len(self.mean))) @ self._root.T
@@ -82,14 +82,14 @@ class Posterior:
         """Of candidates with these features, by one draw. `luck` is each one's own, in units of `noise`."""
         return _scores(x, self.draw(rng), self.noise, luck)
 
-    def pool(self, rng: np.random.Generator, options: int) -> tuple[FloatTable, FloatTable]:
-        """Draws (POOL_DRAWS, width), and unit noise (POOL_DRAWS, options). They last as long as this posterior."""
+    def pool(self, rng: np.random.Generator, options: int) -> tuple[Signals, Signals]:
+        """Draws (width, POOL_DRAWS), and unit noise (options, POOL_DRAWS). They last as long as this posterior."""
         if (pool := self._pool) is None:
-            pool = self._pool = self.draws(rng, POOL_DRAWS)
-        if (missing := options - self._pool_noise.shape[1]) > 0:
-            noise = rng.logistic(0, UNIT_LOGISTIC, (POOL_DRAWS, missing))
-            self._pool_noise = np.hstack([self._pool_noise, noise])
-        return pool, self._pool_noise[:, :options]
+            pool = self._pool = np.ascontiguousarray(self.draws(rng, POOL_DRAWS).T, np.float32)
+        if (missing := options - len(self._pool_noise)) > 0:
+            noise = rng.logistic(0, UNIT_LOGISTIC, (missing, POOL_DRAWS))
+            self._pool_noise = np.vstack([self._pool_noise, noise], dtype=np.float32)
+        return pool, self._pool_noise
 
     def deviations(self) -> Floats:
         """The standard deviation of each weight's draws."""

@@ -8,7 +8,7 @@ import numpy as np
 from ...schemas.config import Config
 from ..catalogue import COUNT, START
 from ..history import DISLIKE, LONG, SEEN, SHORT
-from ..kernel import ItemArrays, helper
+from ..kernel import ItemArrays, allocating, helper
 from ..taste import EVERYTHING
 from ..taxonomy import FIELD
 from .base import Feature, bounded
@@ -53,7 +53,7 @@ def lift(taste: Any, subject: int, usual: float) -> float:
     return (taste[subject, LONG] - usual * chances) / (chances + _LIFT_SHRINK)
 
 
-@helper
+@allocating
 def fill_affinity(out: Any, first: int, rows: Any, own: Any, values: Any, taste: Any, items: ItemArrays) -> None:
     """`own` and `values` are from `subjects_of`."""
     _, _, spans, arena, _, value_of, _ = items

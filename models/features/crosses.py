@@ -13,8 +13,8 @@ from ...schemas.config import Config
 from ..catalogue import COUNT, START, Catalogue, prefetch_values
 from ..context import crossed_facets
 from ..counts import EXPOSURE, REWARD
-from ..kernel import FloatTable, IntTable, ItemArrays, Key, Keys, Rows, helper, kernel
-from ..keys import claim, empty_slots, key_of, mix, row_of
+from ..kernel import FloatTable, IntTable, ItemArrays, Key, Keys, Rows, allocating, helper, kernel
+from ..keys import claim, empty_slots, key_of, mix, row_of, with_room
 from ..taxonomy import FIELD, HOLDERS
 from .base import Feature, bounded, luck_of, trust
 
@@ -79,7 +79,7 @@ def _excess(slots: Any, sums: Any, key: Any, expected: float, strength: float) -
     return (sums[row, REWARD] - expected * exposure) / (exposure + strength), 1 / (exposure + strength)
 
 
-@helper
+@allocating
 def fill_crosses(
     out: Any,
     first: int,
@@ -165,9 +165,7 @@ def _cells(
         count = _crossed_places(places, row, categories, items, fewest)
         needed = used + (1 + count) * (1 + ranges[index, 1] - ranges[index, 0])
         if 2 * needed > len(slots):
-            slots = empty_slots(2 * needed)
-            for known in range(1, used):
-                claim(slots, keys[known], known)
+            slots = with_room(slots, needed)
         # Value -1 stands for any item, and the situation before the first for any situation.
         for nth in range(-1, count):
             cell = template if nth < 0 else mix(template, value_keys[arena[places[nth]]])

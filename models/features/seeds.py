@@ -8,7 +8,7 @@ import numpy as np
 from ...schemas.config import Template
 from ..catalogue import Catalogue
 from ..history import DISLIKE, LONG, SHORT, SIGNALS, WEEK
-from ..kernel import IntTable, ItemArrays, Keys, Rows, Signals, Slots, helper, kernel
+from ..kernel import IntTable, ItemArrays, Keys, Rows, Signals, Slots, allocating, kernel
 from ..keys import claim, empty_slots
 from ..taste import EVERYTHING, taste_for
 from ..taxonomy import HOLDERS
@@ -51,7 +51,7 @@ def describe_seeds(
     return _describe(seeds, fields, catalogue.arrays(), *values, *visit.past, wanted, followed, popular)
 
 
-@helper
+@allocating
 def _holders_among(rows: Any, slots: Any, subjects: int, items: ItemArrays) -> Any:
     """For each subject, how many of these items are it or hold it."""
     item_keys, _, spans, arena, _, _, _ = items

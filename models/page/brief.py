@@ -40,6 +40,7 @@ class Call:
     arms: dict[str, str] = field(default_factory=dict)
     templates: dict[str, Template] = field(default_factory=dict)
     pages: dict[str, Page] = field(default_factory=dict)
+    seed_items: dict[Any, Any] = field(default_factory=dict)  # shared by the templates that have the same filters
 
     def placeholder(self, name: str) -> Any:
         scope, _, name = name.partition(".")

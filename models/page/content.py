@@ -81,18 +81,19 @@ class Content:
         template, seeds, pools = brief.template, self._seeds, {}
         verdicts = self._sources.can_fill(brief, offer.narrowings, barred, need)
         usable = verdicts == YES
-        for index, rows in enumerate(offer.seeds.tolist()):
-            if taken and any(seeds.are_twins(seeds.parts(template, rows), other) for other in taken):
+        twins = seeds.twins(template, offer.seeds, taken)
+        for index, verdict in enumerate(verdicts.tolist()):
+            if index in twins:
                 usable[index] = False
-            elif verdicts[index] == UNSURE:
+            elif verdict == UNSURE:
                 pools[index] = self._sources.gather(brief, offer.seed(index), barred)
                 usable[index] = len(self._varied(brief, pools[index].rows, need)) == need
         share = 1.0 if template.seed_policy == "random" else max(template.explore, _LEAST_RANDOM_SHARE)
-        while usable.any():
+        while np.count_nonzero(usable):
             chances = offer.options.propensities(usable, share, self._rng).tolist()
             (index,) = self._chance.choices(range(len(chances)), chances)
-            pool = pools.get(index) or self._sources.gather(brief, offer.seed(index), barred)
-            draft = self._arrange(brief, offer.seed(index), pool, barred, pins)
+            seed = offer.seed(index)
+            draft = self._arrange(brief, seed, pools.get(index) or self._sources.gather(brief, seed, barred), barred, pins)
             if len(draft.keys) >= need:
                 chooser = self._model.seed_choosers[brief.name]
                 draft.choices.append(chooser.choice(offer.options, index))

@@ -9,7 +9,7 @@ from ...schemas.config import Page
 from ..bandits.choice import Options
 from ..features.shelves import describe_shelf
 from ..habits import habits_in
-from ..keys import NO_KEYS, keys_of, qualified
+from ..keys import NO_KEYS, joined, keys_of, qualified
 from ..model import Model
 from .brief import Brief, Briefs, Call
 from .content import Content, Draft, two_slots
@@ -104,7 +104,7 @@ class Layout:
             if name in spent or len(placed) == size:
                 continue
             brief = briefs[name]
-            barred, need = np.concatenate([brief.barred, shown]), brief.min_size(relaxed)
+            barred, need = joined(brief.barred, shown), brief.min_size(relaxed)
             if name in offers:
                 draft = self._content.with_best_seed(brief, offers[name], barred, need, taken)
             else:
@@ -114,6 +114,6 @@ class Layout:
                 continue
             placed.append(((name, counts[name]), draft))
             counts[name] += 1
-            shown = np.concatenate([shown, draft.keys])
+            shown = joined(shown, draft.keys)
             taken.append(self._seeds.parts(brief.template, draft.seed.rows))
         return placed

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...schemas.config import ITEM_SEED
 from ..bandits.choice import Options
+from ..bandits.order import best_first
 from ..catalogue import AVAILABLE, COUNT, START
 from ..features.seeds import AN_ITEM, describe_seeds
 from ..history import LONG, SHORT, WEEK
@@ -17,7 +18,7 @@ from ..retrieval.walk import members
 from ..taxonomy import FIELD
 from ..visit import Visit
 from .brief import Brief
-from .seed import Seed, Seeds
+from .seed import NO_SEED, Seed, Seeds
 
 OFTEN, LATELY, FOLLOWED, PROFILE, POPULAR, DISCOVERY = range(6)
 _SEEDS_FROM = np.array([20, 4, 6, 6, 6, 3], np.int32)
@@ -62,9 +63,27 @@ class Offers:
     def offer(self, brief: Brief, fixed: list[int] | None = None) -> Offer:
         """`fixed` holds the parts that the request names. With the same tables, the same call gets the same offer."""
         model, visit, fields = self._model, brief.call.visit, self._fields[brief.name]
-        catalogue, index = model.catalogue, model.index
-        given = self._seeds.of(brief.template, fixed or [UNKNOWN] * len(fields))
-        search = Search(brief.where, given.narrowing, brief.barred, np.zeros_like(brief.caps))
+        catalogue = model.catalogue
+        given = self._seeds.of(brief.template, fixed) if fixed else NO_SEED._replace(rows=[UNKNOWN] * len(fields))
+        shared = brief.where[0].tobytes(), brief.where[1].tobytes(), brief.barred.tobytes(), given.narrowing.tobytes()
+        if (found := brief.call.seed_items.get(shared)) is None:
+            found = brief.call.seed_items[shared] = self._items(brief, given.narrowing)
+        rows, sources, followed, popular = found
+        if fields[-1] == AN_ITEM:  # it would stand in the title
+            hidden = np.isin(catalogue.items.keys[rows], model.hidden_from(brief.call.user))
+            rows = np.where(hidden | (catalogue.status.data[rows] != AVAILABLE), UNKNOWN, rows)
+        by_chance = brief.template.seed_policy == "random" and visit.interest > 0
+        quotas = (_TOP_PLAYED_ONLY, 1) if by_chance else (_SEEDS_FROM, _FEWEST_SEEDS)
+        parts = fields, np.array(given.rows, np.int32)
+        seeds = _strongest(rows, sources, visit.past.signals, *parts, *quotas, catalogue.arrays())
+        described = describe_seeds(seeds, fields, catalogue, visit, visit.wants.values, followed, popular)
+        options = model.seed_choosers[brief.name].weigh(model.statistics, visit, *described)
+        return Offer(seeds, *self._seeds.narrowings(brief.template, seeds), options)
+
+    def _items(self, brief: Brief, narrowing: Rows) -> tuple[Rows, Rows, Rows, Rows]:
+        """The items that seeds are taken from and the source of each; and those that are followed, and popular."""
+        model, index, visit = self._model, self._model.index, brief.call.visit
+        search = Search(brief.where, narrowing, brief.barred, np.zeros_like(brief.caps))
         popular = index.best(index.popular, search, _POPULAR_ITEMS, _FEWEST_SEEDS)
         draws: Any = (model.statistics.version * _RANDOM_ITEMS + np.arange(_RANDOM_ITEMS)) * _GOLDEN_RATIO % 1
         wanted, followed = visit.wants.values, self._followed(visit)
@@ -72,16 +91,7 @@ class Offers:
         groups += (index.sample(search, draws),)
         rows = np.concatenate([visit.past.rows, *groups])
         sources = np.repeat(np.arange(LATELY, DISCOVERY + 1, dtype=np.int32), [len(visit.past.rows), *map(len, groups)])
-        if fields[-1] == AN_ITEM:  # it would stand in the title
-            hidden = np.isin(catalogue.items.keys[rows], model.hidden_from(brief.call.user))
-            rows[hidden | (catalogue.status.data[rows] != AVAILABLE)] = UNKNOWN
-        by_chance = brief.template.seed_policy == "random" and visit.past.signals[:, LONG].any()
-        quotas = (_TOP_PLAYED_ONLY, 1) if by_chance else (_SEEDS_FROM, _FEWEST_SEEDS)
-        parts = fields, np.array(given.rows, np.int32)
-        seeds = _strongest(rows, sources, visit.past.signals, *parts, *quotas, catalogue.arrays())
-        described = describe_seeds(seeds, fields, catalogue, visit, wanted, followed, popular)
-        options = model.seed_choosers[brief.name].weigh(model.statistics, visit, *described)
-        return Offer(seeds, *self._seeds.narrowings(brief.template, seeds), options)
+        return rows, sources, followed, popular
 
     def _followed(self, visit: Visit) -> Rows:
         follows = visit.profile.attributes if visit.profile else {}
@@ -106,10 +116,12 @@ def _strongest(
     each = int(_COMBINATIONS_PER_ITEM ** (1 / len(fields)) + 0.5)
     options, counts = np.empty((len(fields), each), np.int32), np.empty(len(fields), np.int64)
     most = 1
-    for row in rows:
-        most += min(_COMBINATIONS_PER_ITEM, max(1, spans[row, COUNT]) ** len(fields))
+    for index, row in enumerate(rows):
+        if index >= len(signals) or signals[index, LONG] > 0:
+            most += min(_COMBINATIONS_PER_ITEM, max(1, spans[row, COUNT]) ** len(fields))
     slots, used = empty_slots(most), 1
-    seeds, strengths = np.empty((most + 1, len(fields)), np.int32), np.zeros((most + 1, len(quotas)), np.float32)
+    seeds, strengths = np.empty((most + 1, len(fields)), np.int32), np.empty((len(quotas), most + 1))
+    strengths[:, UNKNOWN] = 0
     for index, row in enumerate(rows):
         if row == UNKNOWN or (index < len(signals) and signals[index, LONG] <= 0):
             continue
@@ -126,21 +138,20 @@ def _strongest(
                 seeds[used, part], rest = options[part, rest % counts[part]], rest // counts[part]
                 key = mix(key, np.uint64(seeds[used, part]))
             at = claim(slots, key, used)
+            for source in range(len(quotas) if at == used else 0):
+                strengths[source, at] = 0
             used += at == used
             if index < len(signals):
-                strengths[at, OFTEN] += signals[index, LONG]
-                strengths[at, LATELY] += signals[index, WEEK] + 4 * signals[index, SHORT]
+                strengths[OFTEN, at] += signals[index, LONG]
+                strengths[LATELY, at] += signals[index, WEEK] + 4 * signals[index, SHORT]
             else:
-                strengths[at, sources[index]] += 1 + 1 / (1 + index)  # of equals, the earlier
+                strengths[sources[index], at] += 1 + 1 / (1 + index)  # of equals, the earlier
     picked, found = np.empty(quotas.sum() + 2 * _FEWEST_SEEDS, np.int64), 0
     for source in range(len(quotas)):
         goal = found + quotas[source]
         if source >= POPULAR and found < fewest:
             goal = max(goal, _FEWEST_SEEDS)
-        while found < goal:
-            picked[found] = strengths[:used, source].argmax()
-            if strengths[picked[found], source] <= 0:
-                break
-            strengths[picked[found]] = 0
-            found += 1
+        for at in best_first(strengths[source, :used], goal - found):
+            if strengths[source, at] > 0:
+                picked[found], strengths[:, at], found = at, 0, found + 1
     return seeds[picked[:found]]

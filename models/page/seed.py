@@ -99,10 +99,17 @@ class Seeds:
     def parts(self, template: Template, rows: list[int]) -> list[Part]:
         return list(zip([*template.seeds, f"like {template.like}"], rows, strict=False))
 
-    def are_twins(self, one: list[Part], other: list[Part]) -> bool:
+    def twins(self, template: Template, seeds: IntTable, taken: list[list[Part]]) -> set[int]:
+        """The positions of the seeds that are too like one that is taken."""
+        roles = {role for role, _ in self.parts(template, [UNKNOWN] * seeds.shape[1])}
+        rivals = [other for other in taken if any(role in roles for role, _ in other)]
+        parts = (self.parts(template, rows) for rows in seeds.tolist() if rivals)
+        return {index for index, own in enumerate(parts) for other in rivals if self._are_twins(own, other)}
+
+    def _are_twins(self, one: list[Part], other: list[Part]) -> bool:
         """Whether each part of the simpler seed is in the other, or lies above or below a part of it."""
-        one, other = sorted((one, other), key=len)
-        return bool(one) and all(any(self._related(part, peer) for peer in other) for part in one)
+        one, other = (one, other) if len(one) <= len(other) else (other, one)
+        return len({part for part in one for peer in other if self._related(part, peer)}) == len(one)
 
     def _related(self, one: Part, other: Part) -> bool:
         if one[0] != other[0] or one[0] == f"like {ITEM_SEED}":

@@ -8,8 +8,8 @@ import numpy as np
 from ...schemas.config import SOURCES, TRAINED
 from ..features.base import Likeness
 from ..history import DISLIKE, LONG, SHORT
-from ..kernel import Floats, IntTable, Keys, Rows
-from ..keys import NO_ROWS, UNKNOWN, KeyTable, keys_of
+from ..kernel import Floats, IntTable, Keys, Rows, kernel
+from ..keys import NO_ROWS, UNKNOWN, claim, empty_slots, joined, keys_of
 from ..model import Model
 from ..retrieval.index import Search
 from ..retrieval.selection import FIRST_TRAIT, NOT_VALUE, TRAITS, admitted, allowed
@@ -80,17 +80,18 @@ class Sources:
         for name in names:
             if source := self._built_in.get(name):
                 rows = source(task)
-                found.append((self._catalogue.items.keys[rows], rows))
+                found.append((self._catalogue.items.keys.take(rows), rows))
             else:
                 ids = brief.offered if name == "request" else self._custom[name](self._query(task, seed))
                 named.append((keys_of(ids), ids))
                 found.append(self.admitted(named[-1][0], task.search)[1:])
         if len(found) == 1:
             return Pool(found[0][0], found[0][1], [], named, task.likeness)
-        table = KeyTable(sum(len(keys) for keys, _ in found))
-        sources = [(name, table.intern(keys) - 1) for name, (keys, _) in zip(names, found, strict=True)]
-        keys = table.keys[1 : table.size]
-        return Pool(keys, self._catalogue.items.find(keys), sources, named, task.likeness)
+        keys, rows, places = _pooled(*map(np.concatenate, zip(*found, strict=True)))
+        sources, start = [], 0
+        for name, (own, _) in zip(names, found, strict=True):
+            sources.append((name, places[start : (start := start + len(own))]))
+        return Pool(keys, rows, sources, named, task.likeness)
 
     def admitted(self, keys: Keys, search: Search) -> tuple[Rows, Keys, Rows]:
         """Of ids from outside, the positions, keys and rows of those that may be shown, each once."""
@@ -192,10 +193,9 @@ class Sources:
     def _taste(self, visit: Visit, search: Search) -> tuple[Rows, Floats]:
         """The traits of the user's history and profile, and their shares."""
         catalogue = self._catalogue
-        inside = allowed(visit.past.rows, catalogue.arrays(), search.where, search.narrowing)
-        weights: Any = visit.past.signals[:, SHORT] + visit.past.signals[:, LONG] - visit.past.signals[:, DISLIKE]
-        acted, weights = visit.past.rows[weights != 0], (weights * np.where(inside, 1, _OUTSIDE_WEIGHT))[weights != 0]
-        traits, shares = traits_of(acted, weights, search.narrowing[NOT_VALUE], catalogue.size, catalogue.arrays())
+        _, rows, weights = visit.acted_on
+        weights = weights * np.where(allowed(rows, catalogue.arrays(), search.where, search.narrowing), 1, _OUTSIDE_WEIGHT)
+        traits, shares = traits_of(rows, weights, search.narrowing[NOT_VALUE], catalogue.size, catalogue.arrays())
         wanted, parts = self._wanted(visit)
         if not len(wanted):
             return traits, shares
@@ -227,8 +227,7 @@ class Sources:
         )
 
     def _with_played(self, barred: Keys, visit: Visit) -> Keys:
-        played = visit.past.rows[visit.past.signals[:, LONG] + visit.past.signals[:, DISLIKE] > 0]
-        return np.concatenate([barred, self._catalogue.items.keys[played]])
+        return joined(barred, visit.acted_on[0])
 
     def _liked(self, visit: Visit, strengths: Any) -> Rows:
         """The items that the user acted on more than against, by their summed strengths."""
@@ -237,7 +236,8 @@ class Sources:
         return rows[liked][np.argsort(-np.bincount(item, strengths)[liked])]
 
     def _centres(self, rows: Rows) -> dict[str, Any]:
-        sums = {field: column.data[rows].sum(axis=0) for field, column in self._catalogue.vectors.items()}
+        vectors = self._catalogue.vectors.items()
+        sums = {field: column.data[rows].sum(axis=0) for field, column in vectors if column.data.shape[1]}
         return {field: total / np.linalg.norm(total) for field, total in sums.items() if total.any()}
 
     def _query(self, task: _Task, seed: Seed) -> SourceQuery:
@@ -246,6 +246,17 @@ class Sources:
         history = list(dict.fromkeys(card[0] for card in cards if card))
         labels, context = self._seeds.labels(brief.template, seed), dict(brief.call.request.context or {})
         return SourceQuery(brief.call.user, brief.name, labels, context, history, task.want)
+
+
+@kernel
+def _pooled(keys: Keys, rows: Rows) -> tuple[Keys, Rows, Rows]:
+    """Each item once, and where each of those given went."""
+    slots, places, found = empty_slots(len(keys)), np.empty(len(keys), np.int32), 0
+    distinct_keys, distinct_rows = np.empty_like(keys), np.empty_like(rows)
+    for index in range(len(keys)):
+        places[index] = place = claim(slots, keys[index], found + 1) - 1
+        distinct_keys[place], distinct_rows[place], found = keys[index], rows[index], found + (place == found)
+    return distinct_keys[:found], distinct_rows[:found], places
 
 
 def without_traits(narrowing: Rows) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..catalogue import AVAILABLE, COUNT, ROOM, START, Catalogue
-from ..kernel import Floats, HeapArrays, ItemArrays, Rows, helper, kernel
+from ..kernel import AHEAD, Floats, HeapArrays, ItemArrays, Rows, helper, kernel, prefetch
 from ..keys import grown
 
 ROW, PLACE = 0, 1
@@ -103,6 +103,7 @@ def _reorder(heaps: HeapArrays, items: ItemArrays, rows: Rows, new: Floats, tole
     merits, lists, pool, positions = heaps
     _, status, spans, arena, _, _, _ = items
     for index, row in enumerate(rows):
+        prefetch(merits, rows[min(index + AHEAD, len(rows) - 1)])
         if status[row] == AVAILABLE and abs(new[index] - merits[row]) > tolerance:
             merits[row] = new[index]
             for place in range(spans[row, START], spans[row, START] + spans[row, COUNT]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...schemas.config import TRAINED, Config, Template
 from ..catalogue import AVAILABLE, Catalogue
-from ..kernel import FilterArrays, Floats, FloatTable, IntTable, Keys, Rows, kernel
+from ..kernel import AHEAD, FilterArrays, Floats, FloatTable, IntTable, ItemArrays, Keys, Rows, kernel, prefetch
 from ..keys import NO_ROWS, without_keys
 from ..statistics import ITEMS, POPULARITY, TREND, Statistics
 from . import walk
@@ -114,10 +114,7 @@ class Index:
 
     def passing(self, search: Search, rows: Rows) -> Rows:
         """Those that are in the catalogue, pass, and are not barred; each once."""
-        catalogue = self._catalogue
-        rows = rows[without_keys(catalogue.items.keys[rows], search.barred)]
-        mask = allowed(rows, catalogue.arrays(), search.where, search.narrowing)
-        return rows[mask & (catalogue.status.data[rows] == AVAILABLE)]
+        return _passing(rows, search.barred, self._catalogue.arrays(), search.where, search.narrowing)
 
     def _is_shorter(self, listed: Rows, heaps: Heaps, search: Search) -> bool:
         """Whether to read the items that pass `where`, and not the heaps."""
@@ -185,10 +182,22 @@ def _name(where: FilterArrays) -> bytes:
 
 
 @kernel
+def _passing(rows: Rows, barred: Keys, items: ItemArrays, where: FilterArrays, narrowing: Rows) -> Rows:
+    keys, status = items[:2]
+    mask, kept, found = allowed(rows, items, where, narrowing), np.empty(len(rows), np.int32), 0
+    for place in without_keys(keys[rows], barred):
+        kept[found] = rows[place]
+        found += mask[place] and status[rows[place]] == AVAILABLE
+    return kept[:found]
+
+
+@kernel
 def _popularity(rows: Rows, sums: FloatTable, created: Floats, half_lives: float) -> Floats:
     """In doublings, counted from 1970, so that decay moves no item. Of those with no interactions, the newest first."""
     merits = np.empty(len(rows))
     for index, row in enumerate(rows):
+        prefetch(sums, rows[min(index + AHEAD, len(rows) - 1)] + 1)
+        prefetch(created, rows[min(index + AHEAD, len(rows) - 1)])
         interest = sums[row, POPULARITY] + _TREND_WEIGHT * sums[row, TREND]
         merits[index] = np.log2(interest) + half_lives if interest > 1e-6 else _LONG_AGO + created[row]
     return merits

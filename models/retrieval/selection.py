@@ -8,7 +8,7 @@ import numpy as np
 from ...schemas.filters import Condition, Span
 from ..catalogue import COUNT, HIDDEN, START, Catalogue, prefetch_values
 from ..kernel import FilterArrays, ItemArrays, Keys, Rows, Slots, helper, kernel, prefetch
-from ..keys import UNKNOWN, rows_of, without_keys
+from ..keys import UNKNOWN, empty_slots, row_of, rows_of, slot_of, with_room, without_keys
 from ..taxonomy import FIELD
 
 COLUMN, FIRST_TERM, LAST_TERM, NEGATED = range(4)
@@ -111,15 +111,17 @@ def admitted(
 
 @helper
 def take_if_varied(taken: Any, row: int, caps: Any, spans: Any, arena: Any, inherited: Any, value_of: Any) -> bool:
-    """Counts the item's own values in `taken`, unless that would pass the cap of their field."""
+    """Counts the item's own values in the slots `taken`, unless that would pass the cap of their field."""
     start, end, fits = spans[row, START], spans[row, START] + spans[row, COUNT], True
     for place in range(start, end):
         cap = caps[value_of[arena[place], FIELD]]
-        if cap and not inherited[place] and taken.get(arena[place], 0) >= cap:
+        if cap and not inherited[place] and row_of(taken, np.uint64(arena[place])) >= cap:
             fits = False
     for place in range(start, end if fits else start):
         if caps[value_of[arena[place], FIELD]] and not inherited[place]:
-            taken[arena[place]] = taken.get(arena[place], 0) + 1
+            slot = slot_of(taken, np.uint64(arena[place]))
+            taken[slot, 0] = arena[place]
+            taken[slot, 1] += np.uint64(1)
     return fits
 
 
@@ -127,9 +129,11 @@ def take_if_varied(taken: Any, row: int, caps: Any, spans: Any, arena: Any, inhe
 def varied(rows: Rows, size: int, forced: int, caps: Rows, items: ItemArrays) -> Any:
     """The positions of the first `size` rows that keep to `caps`. The first `forced` are always kept."""
     _, _, spans, arena, inherited, value_of, _ = items
-    taken, kept, found = {np.int32(UNKNOWN): 0}, np.empty(size, np.int64), 0
+    taken, kept, found, held = empty_slots(size), np.empty(size, np.int64), 0, 0
     for index, row in enumerate(rows):
-        if found < size and (take_if_varied(taken, row, caps, spans, arena, inherited, value_of) or index < forced):
-            kept[found] = index
-            found += 1
+        if found == size:
+            break
+        taken = with_room(taken, held + spans[row, COUNT])
+        if take_if_varied(taken, row, caps, spans, arena, inherited, value_of) or index < forced:
+            kept[found], found, held = index, found + 1, held + spans[row, COUNT]
     return kept[:found]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..catalogue import COUNT, START
+from ..bandits.order import best_first
+from ..catalogue import COUNT, START, prefetch_values
 from ..kernel import FilterArrays, Floats, HeapArrays, IntTable, ItemArrays, Keys, OutIntTable, Rows, kernel
 from ..keys import UNKNOWN, claim, empty_slots
 from ..taxonomy import FIELD, HOLDERS
@@ -24,6 +25,7 @@ _LOOKS_PER_FIND = 8
 def traits_of(rows: Rows, weights: Floats, without: int, size: int, items: ItemArrays) -> tuple[Rows, Floats]:
     """Up to TRAITS values, the strongest first, and their shares: weight × log(`size` / items that hold it)."""
     _, _, spans, arena, _, value_of, _ = items
+    prefetch_values(rows, spans, arena)
     most = 0
     for row in rows:
         most += spans[row, COUNT]
@@ -41,7 +43,7 @@ def traits_of(rows: Rows, weights: Floats, without: int, size: int, items: ItemA
     for at in range(1, used):
         holders = value_of[values[at], HOLDERS]
         sums[at] *= math.log(1.05 * size / holders) * (holders > holders_here[at])
-    strongest = np.argsort(-sums[:used])[:TRAITS]
+    strongest = best_first(sums[:used], TRAITS)
     strongest = strongest[sums[strongest] > 0]
     return values[strongest], sums[strongest] / sums[strongest].sum()
 
@@ -58,6 +60,7 @@ def representatives(narrowing: Rows, heaps: HeapArrays) -> Rows:
 def add_traits(narrowings: OutIntTable, size: int, heaps: HeapArrays, items: ItemArrays) -> Any:
     """Writes into each narrowing the traits of its `like` part. Returns their shares, (narrowings, TRAITS)."""
     shares = np.zeros((len(narrowings), TRAITS))
+    prefetch_values(members(narrowings[:, NOT_VALUE].copy(), REPRESENTATIVES, heaps), items[2], items[3])
     for index in range(len(narrowings)):
         rows = representatives(narrowings[index], heaps)
         values, weights = traits_of(rows, np.ones(len(rows)), narrowings[index, NOT_VALUE], size, items)
@@ -99,4 +102,4 @@ def with_traits(
             rows[found] = row
             found += 1
     closeness = resemblance(rows[:found], traits, shares, items[2], items[3])
-    return rows[np.argsort(-closeness, kind="mergesort")[:want]]
+    return rows[best_first(closeness, want)]

@@ -1,13 +1,25 @@
 """Reads the best items that pass a filter from the heaps, without touching the rest."""
 
-import heapq
 from typing import Any
 
 import numpy as np
 
-from ..catalogue import COUNT, START
-from ..kernel import FilterArrays, Floats, HeapArrays, IntTable, ItemArrays, Keys, OutSlots, Rows, Slots, kernel
-from ..keys import UNKNOWN, claim, empty_slots, row_of
+from ..catalogue import COUNT, START, prefetch_values
+from ..kernel import (
+    FilterArrays,
+    Floats,
+    HeapArrays,
+    IntTable,
+    ItemArrays,
+    Keys,
+    OutSlots,
+    Rows,
+    Slots,
+    helper,
+    kernel,
+    prefetch,
+)
+from ..keys import UNKNOWN, claim, empty_slots, row_of, with_room
 from .heaps import ROW
 from .selection import (
     COLUMN,
@@ -23,6 +35,7 @@ from .selection import (
 
 NO, YES, UNSURE = range(3)
 _TRIES_PER_DRAW = 4
+_AT_ONCE = 32  # items whose values are fetched from memory together
 
 
 @kernel
@@ -56,6 +69,41 @@ def heads(kinds: Rows, heaps: HeapArrays, where: FilterArrays, narrowing: Rows) 
     return best, fewest
 
 
+@helper
+def _reach(frontier: Any, entries: Any, count: int, value: int, at: int, merits: Any, lists: Any, pool: Any) -> int:
+    """Adds a position of a value's heap to the frontier, which is itself a heap of merits. Returns its size."""
+    start, size = lists[value, START], lists[value, COUNT]
+    if at >= size:
+        return count
+    for child in range(2 * at + 1, min(2 * at + 3, size)):
+        prefetch(merits, pool[start + child, ROW])
+    prefetch(pool, start + 4 * at + 3)
+    merit, hole = merits[pool[start + at, ROW]], count
+    while hole and frontier[(hole - 1) >> 1] < merit:
+        hole = _move(frontier, entries, (hole - 1) >> 1, hole)
+    frontier[hole], entries[hole, 0], entries[hole, 1] = merit, value, at
+    return count + 1
+
+
+@helper
+def _drop_best(frontier: Any, entries: Any, count: int) -> int:
+    last, hole = count - 1, 0
+    while 2 * hole + 1 < last:
+        child = 2 * hole + 1 + (frontier[2 * hole + 2] > frontier[2 * hole + 1])
+        if frontier[child] <= frontier[last]:
+            break
+        hole = _move(frontier, entries, child, hole)
+    _move(frontier, entries, last, hole)
+    return last
+
+
+@helper
+def _move(frontier: Any, entries: Any, source: int, hole: int) -> int:
+    one, other = np.uint64(source), np.uint64(hole)
+    frontier[other], entries[other, 0], entries[other, 1] = frontier[one], entries[one, 0], entries[one, 1]
+    return source
+
+
 @kernel
 def walk(
     values: Rows,
@@ -69,38 +117,46 @@ def walk(
     where: FilterArrays,
     narrowing: Rows,
 ) -> tuple[Rows, bool]:
-    """The best `want` of the heaps of `values` and of the ordered rows `loose`, which it adds to `barred`.
+    """The best `want` of the heaps of `values`, or else of the ordered rows `loose`. It adds them to `barred`.
 
     It looks at no more than `budget` items, and also returns whether that cut it short.
     """
     merits, lists, pool, _ = heaps
     keys, _, spans, arena, inherited, value_of, numbers = items
     clauses, terms = where
-    # (-merit, value, position in its heap), or (-merit, UNKNOWN, position in `loose`)
-    frontier = [(-merits[pool[lists[value, START], ROW]], int(value), 0) for value in values if lists[value, COUNT]]
-    if len(loose):
-        frontier.append((-merits[loose[0]], UNKNOWN, 0))
-    heapq.heapify(frontier)
-    taken, capped = {np.int32(UNKNOWN): 0}, caps.any()
-    rows, found = np.empty(want, np.int32), 0
-    while frontier and found < want and budget:
-        budget -= 1
-        _, value, at = heapq.heappop(frontier)
-        if value == UNKNOWN:
-            while at + 1 < len(loose) and not passes(loose[at], spans, arena, numbers, clauses[:0], terms, narrowing):
-                at += 1
-            if at + 1 < len(loose):
-                heapq.heappush(frontier, (-merits[loose[at + 1]], UNKNOWN, at + 1))
-        row = loose[at] if value == UNKNOWN else pool[lists[value, START] + at, ROW]
-        for child in range(2 * at + 1, min(2 * at + 3, lists[value, COUNT])):
-            heapq.heappush(frontier, (-merits[pool[lists[value, START] + child, ROW]], value, child))
-        if not passes(row, spans, arena, numbers, clauses, terms, narrowing) or row_of(barred, keys[row]):
-            continue
-        if not capped or take_if_varied(taken, row, caps, spans, arena, inherited, value_of):
-            claim(barred, keys[row], 1)
-            rows[found] = row
-            found += 1
-    return rows[:found], len(frontier) > 0 and found < want
+    size = count = next_loose = 0
+    for value in values:
+        size += lists[value, COUNT]
+    room = len(values) + min(size, budget) + 2
+    frontier, entries = np.empty(room), np.empty((room, 2), np.int32)
+    for value in values:
+        count = _reach(frontier, entries, count, value, 0, merits, lists, pool)
+    capped, taken, held = caps.any(), empty_slots(0), 0
+    rows, looked_at, found = np.empty(want, np.int32), np.empty(_AT_ONCE, np.int32), 0
+    while (count or next_loose < len(loose)) and found < want and budget:
+        looks = 0
+        while looks < min(budget, _AT_ONCE, 2 * (want - found)) and (count or next_loose < len(loose)):
+            if next_loose < len(loose):
+                looked_at[looks], next_loose = loose[next_loose], next_loose + 1
+            else:
+                value, at = entries[0, 0], entries[0, 1]
+                looked_at[looks], count = pool[lists[value, START] + at, ROW], _drop_best(frontier, entries, count)
+                for child in range(2 * at + 1, 2 * at + 3):
+                    count = _reach(frontier, entries, count, value, child, merits, lists, pool)
+            prefetch(spans, looked_at[looks])
+            prefetch(keys, looked_at[looks])
+            looks += 1
+        budget -= looks
+        prefetch_values(looked_at[:looks], spans, arena)
+        for row in looked_at[:looks]:
+            if found == want or not passes(row, spans, arena, numbers, clauses, terms, narrowing) or row_of(barred, keys[row]):
+                continue
+            if capped:
+                taken = with_room(taken, held + spans[row, COUNT])
+            if not capped or take_if_varied(taken, row, caps, spans, arena, inherited, value_of):
+                claim(barred, keys[row], 1)
+                rows[found], found, held = row, found + 1, held + spans[row, COUNT]
+    return rows[:found], (count > 0 or next_loose < len(loose)) and found < want
 
 
 @kernel
@@ -117,6 +173,20 @@ def best(
 ) -> tuple[Rows, bool]:
     values = heads(kinds, heaps, where, narrowing)[0]
     return walk(values, values[:0], want, budget, key_set(barred, want), caps, heaps, items, where, narrowing)
+
+
+@kernel
+def members(values: Rows, each: int, heaps: HeapArrays) -> Rows:
+    """Up to `each` items from the top of each value's heap, in no order."""
+    _, lists, pool, _ = heaps
+    count = found = 0
+    for value in values:
+        count += min(each, lists[value, COUNT])
+    rows = np.empty(count, np.int32)
+    for value in values:
+        for at in range(min(each, lists[value, COUNT])):
+            rows[found], found = pool[lists[value, START] + at, ROW], found + 1
+    return rows
 
 
 @kernel
@@ -141,12 +211,14 @@ def enough(
     keys, _, spans, arena, inherited, value_of, numbers = items
     clauses, terms = where
     verdicts, slots, capped = np.empty(len(narrowings), np.int8), key_set(barred, 0), caps.any()
+    rows = np.empty(want + 1, np.int32)
     for index in range(len(narrowings)):
         narrowing = narrowings[index]
         values, size = heads(kinds, heaps, where, narrowing)
         from_list = is_listed and len(listed) < 4 * size  # all of these pass `where`, so the search ends sooner
         size = len(listed) if from_list else size
-        taken, found, head, at = {np.int32(UNKNOWN): 0}, {np.int32(UNKNOWN)}, 0, 0
+        taken, found, held, head, at = empty_slots(0), 0, 0, 0, 0
+        prefetch_values(members(values[:1], want, heaps), spans, arena)
         for look in range(min(size, budget)):
             while not from_list and at == lists[values[head], COUNT]:
                 head, at = head + 1, 0
@@ -154,22 +226,16 @@ def enough(
             at += 1
             if not passes(row, spans, arena, numbers, clauses, terms, narrowing) or row_of(slots, keys[row]):
                 continue
-            if row not in found and (not capped or take_if_varied(taken, row, caps, spans, arena, inherited, value_of)):
-                found.add(row)
-                if len(found) > want:
+            if head and row in rows[:found]:
+                continue
+            if capped:
+                taken = with_room(taken, held + spans[row, COUNT])
+            if not capped or take_if_varied(taken, row, caps, spans, arena, inherited, value_of):
+                rows[found], found, held = row, found + 1, held + spans[row, COUNT]
+                if found >= want:
                     break
-        verdicts[index] = YES if len(found) > want else NO if size <= budget else UNSURE
+        verdicts[index] = YES if found >= want else NO if size <= budget else UNSURE
     return verdicts
-
-
-@kernel
-def members(values: Rows, each: int, heaps: HeapArrays) -> Rows:
-    """Up to `each` items from the top of each value's heap, in no order."""
-    _, lists, pool, _ = heaps
-    return np.array(
-        [pool[lists[value, START] + at, ROW] for value in values for at in range(min(each, lists[value, COUNT]))],
-        np.int32,
-    )
 
 
 @kernel

@@ -9,7 +9,7 @@ from ...schemas.config import ALS_FIELD, Config
 from .. import history
 from ..catalogue import COUNT, START, Catalogue, rarity
 from ..history import TIME, WEIGHT, WEIGHT_STEPS, action_weight
-from ..kernel import FeatureMatrix, Floats, FloatTable, ItemArrays, Keys, OutTokens, Rows, Slots, helper, kernel
+from ..kernel import FeatureMatrix, Floats, FloatTable, ItemArrays, Keys, OutTokens, Rows, Slots, allocating, helper, kernel
 from ..keys import claim, empty_slots, row_of
 from ..statistics import REACTIONS, WINDOWS_S, Statistics, decay
 from ..taxonomy import FIELD, HOLDERS
@@ -126,7 +126,7 @@ def _write_rates(out: Any, sums: Any) -> None:
         out[4 * window + 3] = negative / (chances + _RATIO_SHRINK)
 
 
-@helper
+@allocating
 def _write_strongest(out: Any, strengths: Any, values: Any, value_keys: Any) -> None:
     best = np.zeros(len(out))
     for at in range(len(strengths)):
