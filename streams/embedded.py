@@ -22,7 +22,6 @@ async def embedded_worker(model: Model, folder: Path) -> AsyncIterator[Worker]:
         app = LocalApp()
         journal = app.channel()
         add_learning_agent(app, journal, worker)
-        worker.spawn(worker.journal.run())
         worker.spawn(store.keep_tidy())
         worker.intake_through = lambda: {"http": time.time()}
         worker.spawn(worker.tick())

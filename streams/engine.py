@@ -14,6 +14,7 @@ from ..schemas.requests import PageRequest, RankRequest
 from .checkpoint import Checkpoint
 from .entries import Entry, Tick
 from .intake import EventReader, Intake, locate
+from .pace import at_once
 from .shard import Shard
 from .tables import Tables
 
@@ -61,7 +62,7 @@ class Engine:
     def checkpoint(self, now: float) -> Checkpoint:
         """Closes the windows that have ended by `now`, and brings the tables up to date."""
         self.shard.apply(Entry(now, [Tick({"http": now})]))
-        checkpoint = self.shard.checkpoint()
+        checkpoint = at_once(self.shard.checkpoint())
         for _ in self.tables.apply(0, checkpoint.shared):
             pass
         return checkpoint

@@ -15,7 +15,7 @@ from .checkpoint import FORMAT, check_format
 IMPORT = "import"
 """The source of events from a file, which may be older than they say."""
 
-ENTRY_EVENTS = 128
+ENTRY_EVENTS = 256
 ENTRY_BYTES = 512 * 1024
 
 
@@ -166,12 +166,14 @@ def encode_entry(entry: Entry) -> list[bytes]:
     count = len(entry.facts)
     if count <= ENTRY_EVENTS and (len(encoded := _encode(entry)) <= ENTRY_BYTES or count == 1):
         return [encoded]
-    step = min(ENTRY_EVENTS, (count + 1) // 2)
-    parts = (
-        msgspec.structs.replace(entry, facts=entry.facts[at : at + step], offsets=entry.offsets[at : at + step])
-        for at in range(0, count, step)
-    )
-    return [encoded for part in parts for encoded in encode_entry(part)]
+    return [encoded for part in in_parts(entry, min(ENTRY_EVENTS, (count + 1) // 2)) for encoded in encode_entry(part)]
+
+
+def in_parts(entry: Entry, most: int) -> list[Entry]:
+    return [
+        msgspec.structs.replace(entry, facts=entry.facts[at : at + most], offsets=entry.offsets[at : at + most])
+        for at in range(0, len(entry.facts), most)
+    ] or [entry]
 
 
 def encode_message(entries: list[bytes]) -> bytes:

@@ -26,8 +26,7 @@ _Touched = tuple[OpenDecision, bytes, bytes]  # with its flags and rewards as la
 _Chosen = tuple[Choice, list[int], list[bool]]  # with the shelf's flags and reward, before and after
 _Counts = Iterator[tuple[str, Keys, FloatTable]]
 _Group = tuple[str, int, bytes]  # bandit, bucket and layout
-_SHELVES_AT_ONCE = 256  # few enough for their features to be in the processor's cache
-_MOST_HELD_ROWS = 100_000
+_SHELVES_AT_ONCE = 160  # few enough for their features to be in the processor's cache
 _OLDEST_HALF_LIVES = 2
 
 
@@ -43,8 +42,6 @@ class Evidence:
         self._interest: dict[int, list[tuple[int, float]]] = defaultdict(list)
         self._unprompted: dict[int, list[tuple[int, float]]] = defaultdict(list)
         self._moments: dict[_Group, Moments] = {}
-        self._counts: dict[tuple[str, int], list[tuple[Keys, FloatTable]]] = defaultdict(list)
-        self._held_rows = 0
         self._counts_reactions = bool(model.config.scorer_names)
 
     def bucket(self, time: float, at: float) -> int:
@@ -66,9 +63,7 @@ class Evidence:
             self._unprompted[bucket].append((item, weight))
 
     def keep_up(self) -> None:
-        if self._held_rows > _MOST_HELD_ROWS:
-            self.flush()
-        elif len(self._touched) >= _SHELVES_AT_ONCE:
+        if len(self._touched) >= _SHELVES_AT_ONCE:
             self._sum_up()
 
     def flush(self) -> None:
@@ -76,11 +71,7 @@ class Evidence:
         self._sum_up()
         for (bandit, bucket, _), moments in self._moments.items():
             self._tally.add_moments(bandit, bucket, moments)
-        for (table, bucket), parts in self._counts.items():
-            self._tally.add_counts(table, bucket, *map(np.concatenate, zip(*parts, strict=True)))
         self._moments.clear()
-        self._counts.clear()
-        self._held_rows = 0
 
     def _sum_up(self) -> None:
         shelves: dict[_Group, list[_Touched]] = defaultdict(list)
@@ -99,8 +90,7 @@ class Evidence:
         learned += [(bucket, _unprompted_counts(acts)) for bucket, acts in self._unprompted.items()]
         for bucket, changes in learned:
             for table, keys, values in changes:
-                self._counts[table, bucket].append((keys, values))
-                self._held_rows += len(keys)
+                self._tally.add_counts(table, bucket, keys, values)
         self._touched.clear()
         self._interest.clear()
         self._unprompted.clear()

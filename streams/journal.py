@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict, deque
+from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from .checkpoint import StoreError
 from .entries import Entry, Tick, encode_entry, encode_message
-from .store import Store
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +17,12 @@ _QUEUE_BYTES = 128 * 1024 * 1024
 
 Written = asyncio.Future[int | None]
 """Gives the offset once the entry is durable, or None if that is in doubt."""
+
+Append = Callable[[dict[int, bytes]], Awaitable[dict[int, int]]]
+"""As a `Store`'s."""
+
+Marks = dict[int, deque[tuple[int, float]]]
+"""For each shard, the offset and time of about one message of events a second, until it has been learned."""
 
 
 @dataclass
@@ -40,16 +46,15 @@ def _resolve(waiters: list[Written], offset: int | None) -> None:
 
 
 class Journal:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, append: Append, written: Marks) -> None:
+        self._append = append
+        self._written = written
         self._queues: dict[int, deque[_Group]] = {}
         self._queued_bytes = 0
         self._wake = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._writing_since: float | None = None
         self._failing = False
-        self.written: dict[int, deque[tuple[int, float]]] = defaultdict(deque)
-        """For each shard, the offset and time of about one message of events a second, until it has been learned."""
 
     @property
     def healthy(self) -> bool:
@@ -97,7 +102,7 @@ class Journal:
         self._writing_since = self._loop.time()
         settled = list(groups.items())
         try:
-            offsets = await self._store.append({shard: encode_message(one.entries) for shard, one in settled})
+            offsets = await self._append({shard: encode_message(one.entries) for shard, one in settled})
             self._failing = False
         except StoreError as error:
             if not self._failing:
@@ -109,6 +114,6 @@ class Journal:
         for shard, group in settled:
             self._queued_bytes -= group.size_bytes
             group.settle(offsets.get(shard))
-            marks, now = self.written[shard], time.time()
+            marks, now = self._written[shard], time.time()
             if group.has_events and shard in offsets and (not marks or now - marks[-1][1] >= 1):
                 marks.append((offsets[shard], now))

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..models.model import Model
 from .checkpoint import IncompatibleStore, Progress, StoreError
-from .entries import Entry, decode_message
+from .entries import Entry, decode_message, in_parts
 from .journal import Journal
 from .outbox import Address, has_applied, sender_name
 from .pace import Pace
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_INTERVAL_S = 0.5
 _GATHERING_S = 0.05  # before a checkpoint that follows a quiet time
 _IDLE_CHECKPOINT_S = 60.0  # ticks alone move the offset, which lets the journal be trimmed
+_EVENTS_PER_SLICE = 32
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
@@ -90,8 +91,9 @@ class Learner:
                 log.error("shard %d: %d journal messages expired before they were learned", batch.partition, lost)
             async with held.between_messages:
                 for entry in decode_message(message.value or b""):
-                    shard.apply(entry)
-                    await self._pace.pause()
+                    for part in in_parts(entry, _EVENTS_PER_SLICE) if self._pace.in_demand else (entry,):
+                        await self._pace.pause()
+                        shard.apply(part)
                 shard.progress.offset = message.offset + 1
             if shard.changed:
                 held.changed.set()
@@ -140,7 +142,8 @@ class Learner:
                     held.changed.clear()
                     held.urgent.clear()
                     arrived = shard.outbox.drop(lambda to: has_applied(self._progress[to.shard], number, to.number))
-                    checkpoint = shard.checkpoint() if arrived or shard.progress.offset > held.committed else None
+                    is_due = arrived or shard.progress.offset > held.committed
+                    checkpoint = await self._pace.run(shard.checkpoint()) if is_due else None
                     stored_letters = list(shard.outbox.letters)
                 if checkpoint:
                     await lease.commit(checkpoint)

@@ -30,7 +30,7 @@ class Monitor:
         worker, now = self._worker, time.time()
         lags = []
         for shard, progress in enumerate(worker.tables.progress):
-            marks = worker.journal.written[shard]
+            marks = worker.written[shard]
             while marks and marks[0][0] < progress.offset:
                 marks.popleft()
             lags.append(Lag(f"journal[{shard}]", now - marks[0][1] if marks else 0.0))

@@ -3,6 +3,9 @@
 Kafka, embedded mode, replay and the simulator all run this class. It does no I/O and reads no clock.
 """
 
+from collections.abc import Generator
+from functools import partial
+
 import msgspec
 import numpy as np
 
@@ -84,7 +87,6 @@ class Shard:
         self.unsent = Unsent(config, stored.pop(UNSENT, {}))
         self.changed = False
         self.urgent = False
-        self._number = number
         self._now = 0.0
         self._records = {table: stored.setdefault(table, {}) for table in (ITEM, VALUE)}
         self._model_parts = stored.pop(SCORERS, {})
@@ -94,7 +96,7 @@ class Shard:
         self._evidence = Evidence(model, self._tally, self.progress)
         self._trials = Trials(self.users, stored.pop(SUMS, {}))
         self._join = Join(model, self.users, self._evidence, self._trials, self._remembered, self.progress, stored)
-        self._identities = Identities(self.users, self._join, self._tombstones, self._post)
+        self._identities = Identities(self.users, self._join, self._tombstones, partial(_post, self.outbox, number, partitions))
         self._clock = IntakeClock(sources)
         self._rejects = Rejects(stored.pop(REJECTS, {}).get(""), config.retention.seconds("logs"))
         self._next = Checkpoint()
@@ -186,12 +188,14 @@ class Shard:
     def knows(self, decision: str) -> bool:
         return self.open_decision(decision) is not None or self._join.is_closed(decision)
 
-    def checkpoint(self) -> Checkpoint:
-        """Hands over what changed. If it cannot be stored, this shard must be discarded."""
+    def checkpoint(self) -> Generator[None, None, Checkpoint]:
+        """Hands over what changed. Apply nothing in its pauses. If it cannot be stored, discard this shard."""
         self._evidence.flush()
+        yield from self._tally.merge()
         self._identities.hand_over_news()
         checkpoint, self._next, progress = self._next, Checkpoint(), self.progress
         self.users.take_changes(checkpoint, self._now)
+        yield
         self._join.take_changes(checkpoint)
         self.unsent.take_changes(checkpoint)
         self._rejects.take_changes(checkpoint, self._now)
@@ -208,11 +212,6 @@ class Shard:
     def _any_expired(self) -> bool:
         now = self._now
         return self.users.any_idle(now) or self._tombstones.any_expired(now) or self._rejects.any_expired(now)
-
-    def _post(self, route: int, letter: Letter) -> bool:
-        if (shard := route % self.progress.partitions) != self._number:
-            self.outbox.add(shard, letter)
-        return shard != self._number
 
     def _unapplied(self, entry: Entry) -> list[Fact]:
         """Intake appends a source's events in order and with no gaps, but may go back and repeat some."""
@@ -302,6 +301,13 @@ class Shard:
     def _reject(self, reason: str, raw: bytes, entry: Entry) -> None:
         self._rejects.add(entry.at, entry.source, reason, raw)
         self.progress.ledger.rejected += 1
+
+
+def _post(outbox: Outbox, own: int, partitions: int, route: int, letter: Letter) -> bool:
+    """Not a method: a shard that refers to itself would outlive its use until a full garbage collection."""
+    if (shard := route % partitions) != own:
+        outbox.add(shard, letter)
+    return shard != own
 
 
 def _user_of(event: Accepted) -> str | None:

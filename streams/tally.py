@@ -7,13 +7,14 @@ What is undone, or comes in a pause, is PARKED: the shard keeps it, and no worke
 """
 
 from collections import defaultdict
+from collections.abc import Generator, Iterator
 
 import msgspec
 import numpy as np
 
 from ..models.bandits.moments import Moments
 from ..models.kernel import FloatTable, Keys
-from ..models.keys import summed_by_key
+from ..models.keys import KeyTable, add_rows
 from ..models.statistics import decay, half_lives
 from ..schemas.config import Config
 from ..schemas.operations import Controls
@@ -61,6 +62,7 @@ class Tally:
         self._column_half_lives = half_lives(config)
         self._controls = controls
         self._stacks: dict[Stack, list[Run]] = defaultdict(list)
+        self._unmerged: dict[Stack, list[Page]] = defaultdict(list)
         self._changes: Changes = {}
         self._now = 0
         pages = (
@@ -74,16 +76,15 @@ class Tally:
             runs[depth].append(page)
 
     def add_moments(self, template: str, bucket: int, moments: Moments) -> None:
-        self._add(
-            MOMENTS, template, bucket, [_encode(Page(template, bucket, bucket, moments.layout, moments.packed()))]
-        )
+        self._add(MOMENTS, Page(template, bucket, bucket, moments.layout, moments.packed()))
 
     def add_counts(self, table: str, bucket: int, keys: Keys, values: FloatTable) -> None:
-        self._add(COUNTS, table, bucket, _count_pages(table, bucket, bucket, keys, values))
+        if len(keys):
+            self._add(COUNTS, Page(table, bucket, bucket, keys.tobytes(), values.tobytes()))
 
     def restore(self, key: str, page: bytes) -> None:
         """Adds a record of another shard. Its bucket stays until the controls that came with it are known."""
-        self._push(_place(key)[0], [page])
+        self._unmerged[_place(key)[0]].append(decode_page(page))
 
     def obey(self, control: Control, now: float) -> None:
         controls = self._controls
@@ -97,7 +98,7 @@ class Tally:
 
     def settle(self) -> None:
         """Parks what is undone and, unless paused, gives back the rest."""
-        for kind, name, bucket in list(self._stacks):
+        for kind, name, bucket in self._stacks.keys() | self._unmerged:
             if self._is_undone(bucket):
                 self._move((kind, name, bucket), (PARKED + kind[-1], name, bucket))
             elif self._controls.paused_since is None:
@@ -109,12 +110,23 @@ class Tally:
             return
         self._now, controls = bucket_of(now), self._controls
         final = [one for one in controls.undone if one.end < now - _UNDONE_FOR_S]
-        for kind, name, bucket in list(self._stacks):
+        for kind, name, bucket in self._stacks.keys() | self._unmerged:
             if kind[0] == PARKED and any(one.start <= bucket < one.end for one in final):
                 self._move((kind, name, bucket), None)
             else:
                 self._move((kind, name, bucket), (kind, name, home_of(bucket, self._now, controls.undone)))
         controls.undone = [one for one in controls.undone if one not in final]
+
+    def merge(self) -> Iterator[None]:
+        """Call it before `take_changes`. It pauses between slices of work, and is done when exhausted."""
+        for stack, pages in self._unmerged.items():
+            runs, size = self._stacks[stack], _size(pages)
+            while runs and (below := sum(map(len, runs[-1]))) <= max(2 * size, _ALWAYS_MERGED_BYTES):
+                pages, size = self._pop(stack) + pages, size + below
+            if run := (yield from self._merged(stack, pages)):
+                self._changes.update(zip(_keys(stack, len(runs), run), run, strict=True))
+                runs.append(run)
+        self._unmerged.clear()
 
     def take_changes(self, checkpoint: Checkpoint) -> None:
         for key, page in self._changes.items():
@@ -124,47 +136,52 @@ class Tally:
     def _is_undone(self, bucket: int) -> bool:
         return any(one.start <= bucket < one.end for one in self._controls.undone)
 
-    def _add(self, kind: str, name: str, bucket: int, run: Run) -> None:
-        is_parked = self._controls.paused_since is not None or self._is_undone(bucket)
-        self._push((PARKED * is_parked + kind, name, home_of(bucket, self._now, self._controls.undone)), run)
+    def _add(self, kind: str, page: Page) -> None:
+        is_parked = self._controls.paused_since is not None or self._is_undone(page.time)
+        home = home_of(page.time, self._now, self._controls.undone)
+        self._unmerged[PARKED * is_parked + kind, page.name, home].append(page)
 
     def _move(self, source: Stack, target: Stack | None) -> None:
         if source != target:
+            pages = self._unmerged.pop(source, [])
             while self._stacks[source]:
-                run = self._pop(source)
-                if target:
-                    self._push(target, run)
+                pages += self._pop(source)
             del self._stacks[source]
+            if target and pages:
+                self._unmerged[target] += pages
 
-    def _push(self, stack: Stack, run: Run) -> None:
-        runs, merging, size = self._stacks[stack], list(run), sum(map(len, run))
-        while runs and (below := sum(map(len, runs[-1]))) <= max(2 * size, _ALWAYS_MERGED_BYTES):
-            merging, size = self._pop(stack) + merging, size + below
-        if len(merging) > len(run):
-            run = self._merged(stack, [decode_page(page) for page in merging])
-        if run:
-            self._changes.update(zip(_keys(stack, len(runs), run), run, strict=True))
-            runs.append(run)
-
-    def _pop(self, stack: Stack) -> Run:
+    def _pop(self, stack: Stack) -> list[Page]:
         run = self._stacks[stack].pop()
         self._changes.update(dict.fromkeys(_keys(stack, len(self._stacks[stack]), run)))
-        return run
+        return list(map(decode_page, run))
 
-    def _merged(self, stack: Stack, pages: list[Page]) -> Run:
+    def _merged(self, stack: Stack, pages: list[Page]) -> Generator[None, None, Run]:
         kind, name, _ = stack
         since, time = min(page.since for page in pages), max(page.time for page in pages)
-        if kind[-1] == COUNTS:
-            counts = [page.counts() for page in pages]
-            factors = [decay(time - page.time, self._column_half_lives[name]) for page in pages]
-            values = np.concatenate([values * factor for (_, values), factor in zip(counts, factors, strict=True)])
-            return _count_pages(name, since, time, np.concatenate([keys for keys, _ in counts]), values)
-        # Keeping every feature of every layout lets workers with different configurations take turns.
-        columns = dict.fromkeys(page.head[at : at + 4] for page in pages for at in range(0, len(page.head), 4))
-        total = Moments.zero(b"".join(columns))
+        if kind[-1] == MOMENTS:
+            # Keeping every feature of every layout lets workers with different configurations take turns.
+            layouts = dict.fromkeys(page.head for page in pages)
+            total = Moments.zero(b"".join({one[at : at + 4]: 0 for one in layouts for at in range(0, len(one), 4)}))
+            for page in pages:
+                total.add(page.moments(), decay(time - page.time, self._half_life_s))
+            return [_encode(Page(name, since, time, total.layout, total.packed()))]
+        table, half_lives = KeyTable(sum(len(page.head) for page in pages) // 8), self._column_half_lives[name]
+        sums, run = np.zeros((len(table.keys), len(half_lives))), []
         for page in pages:
-            total.add(page.moments(), decay(time - page.time, self._half_life_s))
-        return [_encode(Page(name, since, time, total.layout, total.packed()))]
+            keys, values = page.counts()
+            add_rows(sums, table.intern(keys), values, decay(time - page.time, half_lives))
+            yield
+        for start in range(1, table.size, _PAGE_ROWS):
+            keys, values = (one[start : min(start + _PAGE_ROWS, table.size)] for one in (table.keys, sums))
+            if not (kept := np.abs(values) @ np.ones(len(half_lives)) > _NEGLIGIBLE).all():
+                keys, values = keys[kept], values[kept]
+            run += [_encode(Page(name, since, time, keys.tobytes(), values.tobytes()))] if len(keys) else []
+            yield
+        return run
+
+
+def _size(pages: list[Page]) -> int:
+    return sum(len(page.head) + len(page.body) for page in pages)
 
 
 def _keys(stack: Stack, depth: int, run: Run) -> list[str]:
@@ -182,11 +199,3 @@ def _place(key: str) -> tuple[Stack, int, int]:
 def check_record(key: str, page: bytes) -> None:
     """Raises for one that a shard could not read."""
     {MOMENTS: Page.moments, COUNTS: Page.counts}[_place(key)[0][0][-1]](decode_page(page))
-
-
-def _count_pages(table: str, since: int, time: int, keys: Keys, values: FloatTable) -> Run:
-    keys, values = summed_by_key(keys, values)
-    kept = np.abs(values) @ np.ones(values.shape[1]) > _NEGLIGIBLE
-    keys, values = keys[kept], values[kept]
-    pages = (slice(start, start + _PAGE_ROWS) for start in range(0, len(keys), _PAGE_ROWS))
-    return [_encode(Page(table, since, time, keys[page].tobytes(), values[page].tobytes())) for page in pages]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from .checkpoint import Changes
 from .clock import TICK_INTERVAL_S
 from .entries import Entry, Tick
 from .intake import EventReader, Intake
-from .journal import Journal, Written
+from .journal import Append, Journal, Marks, Written
 from .learner import Learner
 from .outbox import has_applied
 from .pace import Pace
@@ -46,12 +47,16 @@ class Unavailable(Exception):
 
 
 class Worker:
-    def __init__(self, model: Model, store: Store, token: str | None) -> None:
+    """With `express`, decisions have their own way to the journal, so that no answer waits behind a backlog of events."""
+
+    def __init__(self, model: Model, store: Store, token: str | None, express: Append | None = None) -> None:
         self.model = model
         self.store = store
         self.tables = Tables(model, store.partitions)
         self.pace = Pace()
-        self.journal = Journal(store)
+        self.written: Marks = defaultdict(deque)
+        self.journal = Journal(store.append, self.written)
+        self._decisions = Journal(express, self.written) if express else self.journal
         self.learner = Learner(model, store, self.journal, self.tables.progress, self.spawn, self.pace)
         self.peers = Peers(token)
         self.tables_loaded = asyncio.Event()
@@ -68,6 +73,8 @@ class Worker:
         self._recent = Recent(model.config, self._is_pending)
         self._tables_changed = asyncio.Condition()
         self._tasks: set[asyncio.Task[None]] = set()
+        for journal in {self.journal, self._decisions}:
+            self.spawn(journal.run())
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs `work` until the worker stops. If it raises, the worker fails: nothing is skipped in silence."""
@@ -164,11 +171,9 @@ class Worker:
 
     async def answer(self, kind: str, raw: bytes, forwarded: bool = False) -> bytes:
         """The JSON answer to a request. Raises `InvalidInput` for a bad one."""
-        self.pace.answering += 1
-        try:
+        with self.pace:
+            await asyncio.sleep(0)  # requests that came together are ranked together, while the code is in the cache
             return await self._answer(kind, raw, forwarded)
-        finally:
-            self.pace.answering -= 1
 
     async def _answer(self, kind: str, raw: bytes, forwarded: bool) -> bytes:
         start, request = time.perf_counter(), decode_request(raw, REQUEST_TYPES[kind])
@@ -223,7 +228,7 @@ class Worker:
         for decision in decisions:
             self._recent.add(decision)
         home = (route_in(decisions[0].id) or 0) % self._partitions
-        return self.journal.append(home, Entry(decisions[0].time, [*decisions]), deadline_s)
+        return self._decisions.append(home, Entry(decisions[0].time, [*decisions]), deadline_s)
 
     async def follow(self, shard: int, changes: Changes) -> None:
         """Takes committed checkpoints into the tables."""

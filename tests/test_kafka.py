@@ -92,6 +92,21 @@ def test_events_with_no_ids_count_once_though_workers_are_killed_while_they_drai
     assert stats["ledger"]["applied"] == stats["ledger"]["received"] == len(events)
 
 
+def test_in_a_backlog_clicks_do_not_outrun_their_lists_and_get_dropped(on_kafka):
+    worker = on_kafka.worker(CONFIG + "[memory]\nwaiting_mb = 4", partitions=1).ready()
+    worker.stop()
+    producer, start = on_kafka.producer(), time.time() - 1800
+    for number in range(12_000):
+        sent_at = {"timestamp_ms": int(1000 * (start + number / 10))}
+        long_list = json.dumps(listed(number, SHELF, "ann")).encode().ljust(1000)
+        producer.send(on_kafka.topic("impressions"), long_list, **sent_at)
+        producer.send(on_kafka.topic("interactions"), json.dumps(action("play", "jazz0", number)).encode(), **sent_at)
+    producer.flush()
+    producer.close()
+    stats = stats_once_received(worker.start().ready(), 24_000)
+    assert (stats["evictions"]["waiting"], stats["templates"]["search"]["reward"]) == (0, 12_000)
+
+
 def test_two_workers_share_what_they_learn_and_either_answers_for_any_user(on_kafka):
     config = CONFIG.replace('sources = ["request"]', 'sources = ["request"]\nexplore = 0')
     first = on_kafka.worker(config).ready()

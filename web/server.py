@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
@@ -14,6 +15,9 @@ from ..schemas.errors import InvalidInput
 from ..streams.worker import Worker
 from .access import Access
 from .api import build_app
+
+_COLLECTIONS = 3000, 3, 1000  # short ones, and seldom a full one, which walks every open decision
+_THREAD_TURN_S = 0.0005  # an answer waits this long for Kafka's reading thread, after each system call
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,7 +44,8 @@ async def serving(
     with threadpool_limits(1):
         async with starting as worker:
             gc.freeze()
-            gc.set_threshold(20_000)
+            gc.set_threshold(*_COLLECTIONS)
+            sys.setswitchinterval(_THREAD_TURN_S)
             runner = web.AppRunner(build_app(worker, access, is_demo), access_log=None, shutdown_timeout=5)
             await runner.setup()
             try:

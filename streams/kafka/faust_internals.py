@@ -25,6 +25,8 @@ from .topics import Topics
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.2
+_RECORDS_PER_ROUND = 2048  # their thread competes with answers while it unpacks them
+_ROUND_S = 0.04  # the shortest: a round costs about 2 ms however little it brings
 
 
 class Fetched(NamedTuple):
@@ -86,7 +88,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 starts[tp] = offset
         with consumer._subscription.fetch_context():
             # `getmany` would wait out a rebalance, which in turn waits for this loop.
-            records = await consumer._fetcher.fetched_records((), _POLL_S)  # type: ignore[union-attr]
+            records = await consumer._fetcher.fetched_records((), _POLL_S, _RECORDS_PER_ROUND)  # type: ignore[union-attr]
         ends = {tp: await consumer.position(partition) for tp, partition in partitions.items()}
         if self._current_assignment() is not assignment:
             return {}
@@ -143,6 +145,7 @@ class _Consumer(driver.Consumer):
         reading, generation = self.app.reading, self.app.consumer_generation_id
         wanted = await reading.wanted(self.assignment(), generation)
         fetched = await self._thread.call_thread(self._thread.fetch, wanted, generation)
+        next_round = self.loop.time() + _ROUND_S
         batches = {tp: batch for tp, part in fetched.items() if (batch := reading.batch(tp, part))}
         for tp, batch in batches.items():
             if self._still_in(generation):
@@ -154,6 +157,8 @@ class _Consumer(driver.Consumer):
             batch.finish(False)
         if not all(batch.done.result() for batch in batches.values()):
             await asyncio.sleep(_POLL_S)
+        elif 0 < sum(len(batch.messages) for batch in batches.values()) < _RECORDS_PER_ROUND:
+            await asyncio.sleep(max(0.0, next_round - self.loop.time()))
 
     def _still_in(self, generation: int) -> bool:
         return self.flow_active and generation == self.app.consumer_generation_id

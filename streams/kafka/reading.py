@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from faust.types import TP
 
@@ -11,6 +12,8 @@ from .faust_internals import Fetched
 from .topics import ADMIN_ERRORS, Topics
 
 log = logging.getLogger(__name__)
+
+_MOST_AHEAD_S = 10.0
 
 
 class Positions:
@@ -26,31 +29,45 @@ class Positions:
         self._sources: dict[tuple[str, int], str] = {}
         self._journalled: dict[TP, int] = {}
         self._goals: dict[TP, tuple[int, float]] = {}
+        self._behind: dict[TP, float] = {}  # inputs with more to read, and the time of the last message read
 
     async def wanted(self, assigned: set[TP], generation: int) -> dict[TP, int | None]:
         if generation != self._generation:
-            self._journalled, self._goals, self.through, self._sources = {}, {}, {}, {}
+            self._journalled, self._goals, self.through, self._sources, self._behind = {}, {}, {}, {}, {}
             try:
                 self._sources = await asyncio.to_thread(self._topics.sources)
                 self._generation = generation
             except ADMIN_ERRORS as error:
                 log.warning("cannot describe the input topics: %r", error)
                 await asyncio.sleep(1)
-        inputs = {tp: self._journalled.get(tp) for tp in assigned if tp in self._sources}
+        ahead = self._ahead()
+        inputs = {tp: self._journalled.get(tp) for tp in assigned if tp in self._sources and tp not in ahead}
         return inputs | {TP(self._journal, shard): at for shard, at in self._learner.positions().items()}
+
+    def _ahead(self) -> set[TP]:
+        """A backlog is read in time order. Clicks are smaller than lists, and would outrun them until no more could wait."""
+        oldest, recent = min(self._behind.values(), default=0.0), time.time() - _MOST_AHEAD_S
+        return {tp for tp, reached in self._behind.items() if oldest + _MOST_AHEAD_S < reached < recent}
 
     def batch(self, partition: TP, fetched: Fetched) -> Batch | None:
         source = self._sources.get(partition, partition.topic)
-        batch = Batch(source, partition.partition, fetched.start, fetched.end, fetched.messages)
-        if partition.topic != self._journal:
-            journalled = self._journalled  # not that of a later generation
-            journalled[partition] = fetched.start if fetched.messages else fetched.end
+        journalled, end = self._journalled, fetched.end  # not those of a later generation
+        if is_input := partition.topic != self._journal:
+            journalled[partition] = fetched.start if fetched.messages else end
             self._note_progress(partition, source, fetched)
-            batch.done.add_done_callback(lambda done: done.result() and journalled.update({partition: batch.end}))
-        return batch if fetched.messages else None
+        if not fetched.messages:
+            return None
+        batch = Batch(source, partition.partition, fetched.start, end, fetched.messages)
+        if is_input:
+            batch.done.add_done_callback(lambda done: done.result() and journalled.update({partition: end}))
+        return batch
 
     def _note_progress(self, partition: TP, source: str, fetched: Fetched) -> None:
         self.through.setdefault(source, 0.0)
+        if fetched.limit is None or fetched.end >= fetched.limit:
+            self._behind.pop(partition, None)
+        elif fetched.messages:
+            self._behind[partition] = fetched.messages[-1].timestamp / 1000
         if fetched.limit is not None:
             limit, polled_at = self._goals.setdefault(partition, (fetched.limit, fetched.polled_at))
             if self._journalled[partition] >= limit:

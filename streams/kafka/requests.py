@@ -68,14 +68,17 @@ class Requests:
             await self._sender.close()
 
     async def respond(self, batch: Batch) -> None:
-        responses = await asyncio.gather(*map(self._response, batch.messages))
+        with self._worker.pace:
+            await self._send(await asyncio.gather(*map(self._response, batch.messages)))
+        batch.finish(True)
+
+    async def _send(self, responses: list[tuple[bytes | None, bytes]]) -> None:
         try:
             async with self._sender.producer() as producer:
                 topic = self._topics["responses"]
                 await asyncio.gather(*[await producer.send(topic, body, key) for key, body in responses])
         except StoreError as error:
             log.warning("%d responses may be lost: %s", len(responses), error)
-        batch.finish(True)
 
     async def _response(self, message: Message) -> tuple[bytes | None, bytes]:
         key = request_id = None

@@ -24,10 +24,17 @@ class KafkaStore:
         self.sources = sources
         self._topics = topics
         self._rejoin = rejoin
-        self._journal = Sender(topics)
+        self._journal, self._express = Sender(topics), Sender(topics)
 
     async def append(self, messages: dict[int, bytes]) -> dict[int, int]:
-        async with self._journal.producer() as producer:
+        return await self._append(self._journal, messages)
+
+    async def append_express(self, messages: dict[int, bytes]) -> dict[int, int]:
+        """On a connection of its own."""
+        return await self._append(self._express, messages)
+
+    async def _append(self, sender: Sender, messages: dict[int, bytes]) -> dict[int, int]:
+        async with sender.producer() as producer:
             topic = self._topics["journal"]
             sent = [await producer.send(topic, message, partition=shard) for shard, message in messages.items()]
             return {record.partition: record.offset for record in await asyncio.gather(*sent)}
@@ -108,7 +115,7 @@ class KafkaStore:
         await self._rejoin()
 
     async def close(self) -> None:
-        await self._journal.close()
+        await asyncio.gather(self._journal.close(), self._express.close())
 
 
 async def _up_to(reader: AIOKafkaConsumer, log: TopicPartition, end: float) -> AsyncGenerator[list[Any], None]:

@@ -1,4 +1,4 @@
-"""A stock Faust agent that does nothing, on uvloop. Prints the wall and CPU seconds that its events took.
+"""A stock Faust agent that does nothing, on uvloop. Prints the CPU seconds that its events took.
 
 python stock_faust.py BROKER COUNT TOPIC...
 """
@@ -30,9 +30,9 @@ async def main(broker, count, *topics):
         async for _ in events:
             seen += 1
             if seen == 1:
-                wall, cpu = time.perf_counter(), time.process_time()
+                cpu = time.process_time()
             if seen == int(count):
-                print(time.perf_counter() - wall, time.process_time() - cpu, flush=True)
+                print(time.process_time() - cpu, flush=True)
                 os._exit(0)
 
     await app.start()
