@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench sizing faults cold-start evidence
+.PHONY: demo test lint bench growth sizing faults cold-start evidence
 
 demo: .venv/installed
 	$(BIN)/shelfwise demo
@@ -17,9 +17,11 @@ lint: .venv/installed-dev
 	$(BIN)/basedpyright
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
-	PYTHONPATH=tests $(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/pages.py
+bench: .venv/installed-bench
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(PARTS)
+
+growth: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/growth.py
 
 sizing: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/sizing.py
@@ -49,4 +51,8 @@ $(BIN)/python:
 
 .venv/installed-dev: .venv/installed
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+.venv/installed-bench: .venv/installed-dev
+	$(PIP) --editable '.[bench]'
 	touch $@

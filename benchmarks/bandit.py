@@ -36,7 +36,9 @@ def measure(_folder, _broker, seed):
     moments = Moments.zero(bytes(4 * WIDTH)).learn(singles[0], slots, bias, reward)
     posterior = [Posterior(moments, prior, 1.0)]
     sklearn.set_config(assume_finite=True)
-    bayesian = bayesianbandits.NormalRegressor(alpha=1, beta=1, random_state=seed).fit(doubles[0], rng.random(CANDIDATES))
+    bayesian = bayesianbandits.NormalRegressor(alpha=1, beta=1, random_state=seed).fit(
+        doubles[0], rng.random(CANDIDATES)
+    )
     vowpal = vowpalwabbit.Workspace("--cb_explore_adf --quiet")
     texts = [["|" + "".join(f" :{value:.4f}" for value in row) for row in x[:SHOWN]] for x in doubles]
     # An update takes the label of one action, so each slot needs its own.
@@ -60,7 +62,9 @@ def measure(_folder, _broker, seed):
         moments.learn(singles[number % INPUTS], slots, bias, reward)
         refit(number)
 
-    report.compared("the bandit's ranks a CPU-second, against bayesianbandits", *_in_turns(rank, bayesian_rank), at_least=4)
+    report.compared(
+        "the bandit's ranks a CPU-second, against bayesianbandits", *_in_turns(rank, bayesian_rank), at_least=4
+    )
     ours, every_slot, one_slot = _in_turns(
         learn,
         lambda number: list(map(vowpal.learn, by_slot[number % INPUTS])),

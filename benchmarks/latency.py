@@ -50,7 +50,10 @@ async def _over_http(service):
 @asynccontextmanager
 async def _over_topics(service):
     servers, waiting = {"bootstrap_servers": service.broker.address}, {}
-    async with AIOKafkaProducer(**servers) as producer, AIOKafkaConsumer(service.topic("responses"), **servers) as reader:
+    async with (
+        AIOKafkaProducer(**servers) as producer,
+        AIOKafkaConsumer(service.topic("responses"), **servers) as reader,
+    ):
 
         async def listen():
             async for message in reader:
@@ -84,7 +87,9 @@ def _under_backlog(folder, broker, seed, name, way):
         queue_up(service, workload.feedback(BACKLOG))
         busy, drained = _rank_ms(way, service, requests), received(*service.workers) - before
     assert drained < BACKLOG, "the backlog must outlast the ranks"
-    report.compared(f"p99 ms of a rank {name} in a backlog, against idle", *np.percentile([busy, idle], 99, axis=1), at_most=3)
+    report.compared(
+        f"p99 ms of a rank {name} in a backlog, against idle", *np.percentile([busy, idle], 99, axis=1), at_most=3
+    )
     report.compared("  the median", np.median(busy), np.median(idle))
     report.figure("  events a second meanwhile", drained * RANKS_PER_S / RANKS)
 
@@ -121,7 +126,9 @@ def _click_to_ranking(folder, broker, seed):
         users = (user for n in itertools.count() if route_of(user := f"clicker-{n}") % len(own | other) in own)
         traffic = [event for _, event in workload.feedback(EVENTS_PER_S * CLICKS // CLICKS_PER_S)]
         seconds = uvloop.run(_clicks(*service.workers, users, traffic))
-    report.compared("p99 seconds from a click to another worker's ranking, against 1", np.percentile(seconds, 99), 1, at_most=1)
+    report.compared(
+        "p99 seconds from a click to another worker's ranking, against 1", np.percentile(seconds, 99), 1, at_most=1
+    )
     report.figure("  the median", np.median(seconds))
 
 

@@ -20,7 +20,12 @@ GRID = [{"num_leaves": leaves, "min_data_in_leaf": least} for leaves in (7, 15, 
 
 def replayed(seed):
     """For each list in time order: its features and gains, and the gains in Shelfwise's order."""
-    config, shuffle, lists, gains = load_config(ROOT / "examples/ranklens/shelfwise.toml"), random.Random(seed).shuffle, {}, {}
+    config, shuffle, lists, gains = (
+        load_config(ROOT / "examples/ranklens/shelfwise.toml"),
+        random.Random(seed).shuffle,
+        {},
+        {},
+    )
 
     def rank(key, event, template):
         engine, items = run.engine, list(dict.fromkeys(event.ranked))

@@ -8,7 +8,7 @@ def header():
 
 
 def figure(work, ours, note=""):
-    print(f"{work:64}{_shown(ours):>11}  {note}".rstrip(), flush=True)
+    print(f"{work:64}{'' if ours is None else _shown(ours):>11}  {note}".rstrip(), flush=True)
 
 
 def compared(work, ours, theirs, *, at_least=None, at_most=None):

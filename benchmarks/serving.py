@@ -18,7 +18,10 @@ RANKS, PAGES, CALLERS = 6000, 1000, 32
 @contextmanager
 def _plain_service(library, folder, seed):
     port, program = free_port(), Path(__file__).parent / "peers" / "plain_service.py"
-    command, env = [sys.executable, program, library, str(port), folder, str(seed)], {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command, env = (
+        [sys.executable, program, library, str(port), folder, str(seed)],
+        {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | env) as process:
         try:
             assert process.stdout.readline() == b"ready\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cyclopts
 import psutil
-from harness import Broker, Service, eventually, run_command
+from harness import Broker, Service, run_command
 from shelfwise.models import history
 from shelfwise.models.keys import keys_of
 from shelfwise.streams.backup import MAGIC, Part, frame, grouped
@@ -96,18 +96,6 @@ def watch(worker, event, users):
     )
 
 
-def spreading(source, other):
-    delays = []
-    for number in range(40):
-        shelf = source.rank("search", user=f"user-{number}", candidates=["item-1", "item-2"])
-        click = {"type": "interaction", "action": "click", "item": "item-1", "decision": shelf["decision"]}
-        before, start = other.weights("search"), time.perf_counter()
-        source.publish([click], wait=False)
-        eventually(lambda before=before: other.weights("search") != before, pause=0.005)
-        delays.append(time.perf_counter() - start)
-    print(f"a click to the other worker's posterior: median {sorted(delays)[20]:.2f} s, worst {max(delays):.2f} s")
-
-
 def recovery(folder, workload, backup, users):
     broker = Broker(folder).start()
     try:
@@ -117,7 +105,7 @@ def recovery(folder, workload, backup, users):
             run_command("restore", backup, "--url", first.url)
             load_catalogue(first, workload)
             second = service.worker(CONFIG, PARTITIONS).ready()
-            spreading(first.ready(), second)
+            first.ready()
             second.kill()
             watch(first, "kill -9 of one of two workers", users)
             second.start().ready().process.terminate()

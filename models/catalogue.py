@@ -20,6 +20,7 @@ DEFAULT_KIND = "item"
 ABSENT, AVAILABLE, HIDDEN = 0, 1, 2
 START, COUNT, ROOM = 0, 1, 2
 YEAR_S = 365.25 * 86_400
+LINEAR_UP_TO = 2.0
 ALS_RUN = "als_run"
 """Vectors of different training runs cannot be compared, so only those with the highest run number count."""
 
@@ -31,7 +32,7 @@ class Catalogue:
     arena      rows of the taxonomy, grouped by item and, within an item, by field
     inherited  beside `arena`: whether the item holds the value only through one below it
     numbers    (items, len(number_fields))  NaN where missing; a date is Unix seconds
-    levels     the same on the scale of features: a signed logarithm, or years since 1970
+    levels     the same on the scale of features: tamed by `level_of`, or years since 1970
     vectors    for each vector field, (items, longest vector) of unit length
     """
 
@@ -207,8 +208,8 @@ def unit_vector(vector: list[float], length: int) -> Any:
 
 
 def level_of(numbers: Any, is_date: Any) -> Any:
-    """A signed logarithm tames prices and counts, and is nearly linear for years and ratings."""
-    return np.where(is_date, numbers / YEAR_S, np.sign(numbers) * np.log1p(np.abs(numbers)))
+    """Like a logarithm for prices and counts, and nearly linear for ratings, years and standard scores."""
+    return np.where(is_date, numbers / YEAR_S, np.arcsinh(numbers / LINEAR_UP_TO))
 
 
 def _power_sums(levels: FloatTable) -> FloatTable:

@@ -12,6 +12,7 @@ from ..schemas import limits
 from ..schemas.config import CLOCK_FIELDS, Config
 from ..schemas.errors import InvalidInput, shown
 from ..schemas.values import PARSERS, FieldType, parse_number, parse_weekday
+from .catalogue import LINEAR_UP_TO
 from .keys import keys_of, qualified
 from .records import Record
 
@@ -21,7 +22,7 @@ _CROSSED: tuple[FieldType, ...] = ("category", "number")
 
 
 class Situation(NamedTuple):
-    """Packed: the `keys` of the values that hold, and as int32 the index of each one's facet. `numbers` are bounded."""
+    """Packed `keys` of the values that hold, and each one's index among the `facets`. `numbers` are levels or NaN."""
 
     keys: bytes
     facets: bytes
@@ -111,13 +112,14 @@ class SituationReader:
         known = dict(zip(self._crossed, (*values, (str(part_of_day),), (str(weekday),)), strict=True))
         names, indices = [], []
         for index, (facet, value) in enumerate(known.items()):
-            labels = [str(round(3 * _level(value)))] if isinstance(value, float) else value or ()
+            labels = [_band(value)] if isinstance(value, float) else value or ()
             labels = [label for label in labels if self._distinct.admit(facet, label)]
             names += [qualified(facet, label) for label in labels]
             indices += [index] * len(labels)
-        numbers = tuple(_level(known[facet]) for facet in self._numeric)
+        given = map(known.get, self._numeric)
+        numbers = tuple(math.asinh(one / LINEAR_UP_TO) if isinstance(one, float) else math.nan for one in given)
         return Situation(keys_of(names).tobytes(), np.array(indices, np.int32).tobytes(), numbers)
 
 
-def _level(number: Any) -> float:
-    return math.copysign(math.log1p(abs(number)), number) if isinstance(number, float) else 0.0
+def _band(number: float) -> str:
+    return str(round(3 * math.copysign(math.log1p(abs(number)), number)))

@@ -3,7 +3,7 @@
 Stored state names things by key, which is the same on every worker. Rows are one worker's own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -188,6 +188,10 @@ def without_keys(keys: Keys, barred: Keys) -> Rows:
 
 def joined(first: Keys, second: Keys) -> Keys:
     return np.concatenate((first, second)) if len(first) and len(second) else first if len(first) else second
+
+
+def unpacked(parts: Iterable[bytes], dtype: DTypeLike = np.uint64) -> Any:
+    return np.frombuffer(b"".join(parts), dtype)
 
 
 def grown(array: NDArray[Any], length: int, blank: Any = 0) -> NDArray[Any]:

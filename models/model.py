@@ -83,7 +83,9 @@ class Model:
         x = self.extractor.extract(self.catalogue, self.statistics, query)
         if (ensemble := self.scoring.ensemble) and (names := self.scorers_of(query.template, variant)):
             for visit, part in query.parts():
-                self.extractor.add_scores(x[part], ensemble, names, self.pairs(visit, query.keys[part], query.rows[part]))
+                self.extractor.add_scores(
+                    x[part], ensemble, names, self.pairs(visit, query.keys[part], query.rows[part])
+                )
         return x
 
     def scorers_of(self, template: str, variant: Template | None = None) -> list[str]:

@@ -67,7 +67,7 @@ class Reasons:
 
 
 @helper
-def _write(entry: Any, slot: int, feature: int, value: float) -> None:
+def _write(entry: Any, slot: int, feature: Any, value: Any) -> None:
     bits = np.int64(np.float32(value).view(np.uint32))
     entry[0] = slot
     for byte in range(4):

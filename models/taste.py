@@ -46,7 +46,7 @@ def recall(words: Keys, now: float, until: float, items: ItemArrays, details: De
 
 @allocating
 def subjects_of(keys: Any, rows: Any, spans: Any, arena: Any) -> tuple[Any, Any, Any, int]:
-    """Numbers the items and their values. Returns the slots, each item's number, each value's, and the next free one."""
+    """Numbers the items and their values. Returns the slots, each item's number, each value's, and the next one."""
     count = 0
     for row in rows:
         count += spans[row, COUNT]

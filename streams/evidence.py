@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..models.bandits.position import LEARNED_SLOTS, MEASURED_SLOTS, position_ke
 from ..models.counts import EXPECTED, EXPOSURE, REWARD
 from ..models.decision import Choice, Decision
 from ..models.kernel import Bytes, ByteTable, FloatTable, Keys, Rows, kernel
+from ..models.keys import unpacked
 from ..models.model import Model
 from ..models.statistics import CELLS, CHOICES, ITEM_COLUMNS, ITEMS, POPULARITY, POSITIONS, REACTIONS, TREND, WINDOWS_S
 from ..schemas.answers import TemplateTotals
@@ -104,34 +105,39 @@ class Evidence:
         template, _, layout = key
         opened, flags_before, rewards_before = zip(*group, strict=True)
         decisions, slots = [one.decision for one in opened], [one.slots for one in opened]
-        flags = _joined([*flags_before, *[one.flags for one in slots]], np.uint8).reshape(2, -1)
-        rewards = _joined([*rewards_before, *[one.rewards for one in slots]], np.float64).reshape(2, -1)
-        keys = _joined([one.keys for one in decisions], np.uint64)
+        flags = unpacked([*flags_before, *[one.flags for one in slots]], np.uint8).reshape(2, -1)
+        rewards = unpacked([*rewards_before, *[one.rewards for one in slots]], np.float64).reshape(2, -1)
+        keys = unpacked([one.keys for one in decisions])
         lengths = np.fromiter(map(len, flags_before), np.int32, len(group))
-        self._count_traffic(template, _traffic(flags, rewards, lengths, np.array([one.imported for one in slots], np.uint8)))
+        self._count_traffic(
+            template, _traffic(flags, rewards, lengths, np.array([one.imported for one in slots], np.uint8))
+        )
         if any(one.comparable for one in decisions):
             yield from _position_counts(template, flags, rewards > 0, *_places(decisions, lengths))
         if self._counts_reactions:
             before, after = (_reactions(flags[when] != 0, rewards[when]) for when in (0, 1))
             yield REACTIONS, keys, after - before
 
-        bias = examined(flags, _joined([one.bias for one in decisions], np.float64).reshape(-1, 2))
+        bias = examined(flags, unpacked([one.bias for one in decisions], np.float64).reshape(-1, 2))
         situations = [one.situation for one in decisions]
         situation_bytes = np.fromiter(map(len, situations), np.int32, len(group))
         keys, learned, ranges, bias, rewards = _changed_slots(keys, lengths, situation_bytes, bias, rewards)
         if not len(keys):
             return
-        features = _joined([one.features for one in decisions], np.float32).reshape(-1, layout_width(layout))
+        features = unpacked([one.features for one in decisions], np.float32).reshape(-1, layout_width(layout))
         self._moments_of(key).learn(features, learned, bias, rewards)
-        predictions = _joined([one.predictions for one in decisions], np.float32).take(learned)
+        predictions = unpacked([one.predictions for one in decisions], np.float32).take(learned)
         change = _change(bias, rewards, predictions, ITEM_COLUMNS)
         yield ITEMS, keys, change
         catalogue, cells = self._model.catalogue, self._model.extractor.crosses.cells
         rows = catalogue.items.find(keys)
-        yield CELLS, *cells(catalogue, template, rows, _joined(situations, np.uint64), ranges, change)
+        yield CELLS, *cells(catalogue, template, rows, unpacked(situations), ranges, change)
 
     def _count_traffic(self, template: str, changes: FloatTable) -> None:
-        totals, (seen, successes, reward, unreported) = self._totals.setdefault(template, TemplateTotals()), changes.T.tolist()
+        totals, (seen, successes, reward, unreported) = (
+            self._totals.setdefault(template, TemplateTotals()),
+            changes.T.tolist(),
+        )
         totals.impressions, totals.reward = totals.impressions + int(sum(seen)), totals.reward + sum(reward)
         if changes[0].any():
             traffic = self._live.setdefault(template, Traffic())
@@ -142,18 +148,18 @@ class Evidence:
         choices, flags, rewards = zip(*group, strict=True)
         flags, rewards = np.array(flags, np.uint8).T.copy(), np.array(rewards, np.float64).T.copy()
         bias = examined(flags, np.array([one.bias for one in choices]))
-        features = _joined((one.features for one in choices), np.float32).reshape(len(choices), -1)
+        features = unpacked((one.features for one in choices), np.float32).reshape(len(choices), -1)
         self._moments_of(key).learn(features, np.arange(len(choices), dtype=np.int32), bias, rewards)
         change = _change(bias, rewards, np.array([one.prediction for one in choices]), EXPECTED + 1)
         cells = [one.cells for one in choices]
-        yield CHOICES, _joined(cells, np.uint64), np.repeat(change, [len(one) // 8 for one in cells], axis=0)
+        yield CHOICES, unpacked(cells), np.repeat(change, [len(one) // 8 for one in cells], axis=0)
         if choices[0].places:
             yield from _position_counts(key[0], flags, rewards > 0, *np.array([one.places for one in choices]).T)
 
 
 @kernel
 def _traffic(flags: ByteTable, rewards: FloatTable, lengths: Rows, imported: Bytes) -> FloatTable:
-    """For live slots and for imported ones: the change in those seen, successes, reward, and successes never reported seen."""
+    """For live slots, and imported ones: the change in those seen, successes, reward, and successes not seen."""
     changes, slot = np.zeros((2, 4)), 0
     for shelf in range(len(lengths)):
         for _ in range(lengths[shelf]):
@@ -170,7 +176,7 @@ def _traffic(flags: ByteTable, rewards: FloatTable, lengths: Rows, imported: Byt
 
 @kernel
 def _changed_slots(keys: Keys, lengths: Rows, situation_bytes: Rows, bias: FloatTable, rewards: FloatTable) -> Any:
-    """Of each slot that now counts differently: its key, its row of features, the range of its situation, and its state."""
+    """Of each slot that changed: its key, its row of features, the range of its situation, its bias and rewards."""
     found_keys, learned = np.empty(len(keys), np.uint64), np.empty(len(keys), np.int32)
     ranges, states = np.empty((len(keys), 2), np.int32), np.empty((4, len(keys)))
     found = first_slot = first_row = held = 0
@@ -179,15 +185,16 @@ def _changed_slots(keys: Keys, lengths: Rows, situation_bytes: Rows, bias: Float
             before, after = rewards[0, slot] * (bias[0, slot] > 0), rewards[1, slot] * (bias[1, slot] > 0)
             found_keys[found], learned[found] = keys[slot], first_row + slot - first_slot
             ranges[found, 0], ranges[found, 1] = held, held + situation_bytes[shelf] // 8
-            states[0, found], states[1, found], states[2, found], states[3, found] = bias[0, slot], bias[1, slot], before, after
+            states[0, found], states[1, found], states[2, found], states[3, found] = (
+                bias[0, slot],
+                bias[1, slot],
+                before,
+                after,
+            )
             found += bias[0, slot] != bias[1, slot] or before != after
         first_slot, first_row = first_slot + length, first_row + min(length, LEARNED_SLOTS)
         held += situation_bytes[shelf] // 8
     return found_keys[:found], learned[:found], ranges[:found], states[:2, :found].copy(), states[2:, :found].copy()
-
-
-def _joined(parts: Iterable[bytes], dtype: Any) -> Any:
-    return np.frombuffer(b"".join(parts), dtype)
 
 
 def _change(bias: FloatTable, rewards: FloatTable, predictions: Any, columns: int) -> FloatTable:

@@ -121,7 +121,9 @@ class Join:
                 self._ledger.late += 1
                 return
             early = self._waiting.take(event.decision)
-            opened = self._start(self._reported.decision(event, keys, self._users.state(event.user), early), at, imported)
+            opened = self._start(
+                self._reported.decision(event, keys, self._users.state(event.user), early), at, imported
+            )
             self._impression(opened, event)
             if early:
                 self._catch_up(opened, early)

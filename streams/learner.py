@@ -41,7 +41,9 @@ class _Held:
 class Learner:
     """`progress` is that of every shard, as far as this worker has heard."""
 
-    def __init__(self, model: Model, store: Store, journal: Journal, progress: list[Progress], spawn: Spawn, pace: Pace) -> None:
+    def __init__(
+        self, model: Model, store: Store, journal: Journal, progress: list[Progress], spawn: Spawn, pace: Pace
+    ) -> None:
         self._pace = pace
         self._journal = journal
         self._progress = progress

@@ -39,7 +39,9 @@ class Recent:
 
     def completed(self, user: str | None, state: UserState) -> UserState:
         for decision in self._by_user.get(user, ()):
-            state = msgspec.structs.replace(state, served=with_served(state.served, decision, self._away_s[decision.template]))
+            state = msgspec.structs.replace(
+                state, served=with_served(state.served, decision, self._away_s[decision.template])
+            )
         return state
 
     def _forget(self, decision: Decision) -> None:

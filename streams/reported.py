@@ -6,6 +6,7 @@ import numpy as np
 
 from ..models.decision import Decision
 from ..models.features.base import Query
+from ..models.keys import unpacked
 from ..models.model import Model
 from ..models.visit import UserState, Visit
 from .entries import Acted, Listed
@@ -37,7 +38,7 @@ class Reported:
         model = self._model
         for template, waiting in self._incomplete.items():
             decisions, visits = zip(*waiting, strict=True)
-            keys = np.frombuffer(b"".join([one.keys for one in decisions]), np.uint64)
+            keys = unpacked([one.keys for one in decisions])
             counts = [len(one.items) for one in decisions]
             query = Query(template, visits, counts, keys, model.catalogue.items.find(keys))
             model.complete(template, decisions, visits, features := model.describe(query))

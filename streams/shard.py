@@ -96,7 +96,9 @@ class Shard:
         self._evidence = Evidence(model, self._tally, self.progress)
         self._trials = Trials(self.users, stored.pop(SUMS, {}))
         self._join = Join(model, self.users, self._evidence, self._trials, self._remembered, self.progress, stored)
-        self._identities = Identities(self.users, self._join, self._tombstones, partial(_post, self.outbox, number, partitions))
+        self._identities = Identities(
+            self.users, self._join, self._tombstones, partial(_post, self.outbox, number, partitions)
+        )
         self._clock = IntakeClock(sources)
         self._rejects = Rejects(stored.pop(REJECTS, {}).get(""), config.retention.seconds("logs"))
         self._next = Checkpoint()

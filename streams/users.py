@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice, takewhile
 
+import numpy as np
+
 from ..models import habits, history
 from ..models.decision import Decision
 from ..models.records import Record, decode_record, encode_record, merged_records
@@ -26,6 +28,13 @@ def _union(width: int, most: int, ours: bytes, theirs: bytes) -> bytes:
     return b"".join(dict.fromkeys(both[at : at + width] for at in range(0, len(both), width)))[-width * most :]
 
 
+def _by_activity(histories: dict[str, bytes]) -> dict[str, bytes]:
+    """Sorted with no object for each user, whose memory the process would keep."""
+    times = np.fromiter(map(history.last_active, histories.values()), np.uint32, len(histories))
+    users = np.fromiter(histories, object, len(histories))[times.argsort(kind="stable")]
+    return {user: histories[user] for user in users}
+
+
 _MERGES = {
     HISTORY: history.merged,
     PROFILE: merged_records,
@@ -41,15 +50,14 @@ class Users:
 
     def __init__(self, stored: Records, idle_s: float) -> None:
         self.tables = {table: stored.pop(table, {}) for table in USER_TABLES}
-        by_activity = sorted(self.tables[HISTORY].items(), key=lambda user: history.last_active(user[1]))
-        self.tables[HISTORY] = dict(by_activity)
+        self.tables[HISTORY] = _by_activity(self.tables[HISTORY])
         self._histories, self._profiles, self._habits, self._served, self._hides, *_ = self.tables.values()
         self._changed: dict[str, set[str]] = {table: set() for table in self.tables}
         self.active = self._changed[HISTORY]
         self.watcher: Callable[[list[str]], None] | None = None
         """Is told at each checkpoint whose records have changed."""
         self._idle_s = idle_s
-        self._next_expiry = 0.0 if by_activity else float("inf")
+        self._next_expiry = 0.0 if self._histories else float("inf")
 
     def state(self, user: str | None) -> UserState:
         if not user:

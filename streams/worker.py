@@ -47,7 +47,7 @@ class Unavailable(Exception):
 
 
 class Worker:
-    """With `express`, decisions have their own way to the journal, so that no answer waits behind a backlog of events."""
+    """With `express`, decisions have their own way to the journal, so that no answer waits behind events."""
 
     def __init__(self, model: Model, store: Store, token: str | None, express: Append | None = None) -> None:
         self.model = model

@@ -50,7 +50,9 @@ def vowpal(_):
     def scores(x):
         """Anonymous features, written by a JSON encoder, are its shortest and quickest text."""
         rows = msgspec.json.encode(x.astype(np.float64).round(4).tolist())[2:-2].decode()
-        return np.array(bandit.predict(["| :" + row for row in rows.replace("],[", "\n").replace(",", " :").split("\n")]))
+        return np.array(
+            bandit.predict(["| :" + row for row in rows.replace("],[", "\n").replace(",", " :").split("\n")])
+        )
 
     return scores
 

@@ -16,20 +16,6 @@ _START = 1_798_761_600.0
 _SLATES_PER_CHECKPOINT = 10
 
 
-class Random:
-    def __init__(self, *_):
-        pass
-
-    def add_items(self, slate, items):
-        pass
-
-    def rank(self, slate, fields, candidates):
-        return list(range(SHOWN))
-
-    def learn(self, slate, clicks):
-        pass
-
-
 class Shelfwise:
     """The whole service, through its events. It is told the fields' types, the position bias where that is known, and
     a reward window that holds late clicks. All else is the default."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 SHOWN, CANDIDATES, ITEMS, TRAITS, SEGMENTS, GENRES = 10, 100, 1000, 8, 4, 16
-SECONDS_PER_SLATE = 20.0
+SLATES, SECONDS_PER_SLATE = 50_000, 20.0
 _TASTE_MEMORY, _NEW_ITEM_EVERY = 25_000, 20  # in slates
 
 

@@ -89,7 +89,9 @@ class Search:
         self._ensemble, self._scorers = model.scoring.ensemble, model.scorers_of(terms.bandit)
         self._electorate = Electorate.of(self._ensemble, self._scorers)
         posterior = model.statistics.posterior(terms.bandit)
-        self._weights = posterior.mean if terms.seed is None else posterior.draws(np.random.default_rng(terms.seed), 1)[0]
+        self._weights = (
+            posterior.mean if terms.seed is None else posterior.draws(np.random.default_rng(terms.seed), 1)[0]
+        )
         self._passing: dict[int, Any] = {}
 
     def shortlist(self, roster: Roster) -> Slices[list[str]]:
@@ -149,7 +151,9 @@ class Search:
             for index in again.items[: again.room].tolist():
                 name = decision_id(route_of(user), visit.time, chance.getrandbits(ID_RANDOM_BITS))
                 x = scored.features[scored.user.items == index]
-                made.append(model.decision(name, user, terms.bandit, visit, [terms.items[index]], self._keys[index].tobytes()))
+                made.append(
+                    model.decision(name, user, terms.bandit, visit, [terms.items[index]], self._keys[index].tobytes())
+                )
                 model.complete(terms.bandit, made[-1:], [visit], x)
                 made[-1].pushed, made[-1].reasons = True, model.reasons.pack(made[-1], np.zeros_like(x))
             yield made

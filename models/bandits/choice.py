@@ -20,7 +20,7 @@ from ..counts import EXPECTED, EXPOSURE, REWARD
 from ..decision import Choice
 from ..features.base import Feature, bounded, prior_of, trust
 from ..kernel import Bytes, Floats, FloatTable, IntTable, Key, Keys, Rows, Signals, Slots, helper, kernel
-from ..keys import key_of, keys_of, mix, qualified, row_of
+from ..keys import key_of, keys_of, mix, qualified, row_of, unpacked
 from ..statistics import Statistics
 from ..visit import Visit
 from .lints import POOL_DRAWS, Posterior
@@ -76,7 +76,7 @@ class Chooser:
     def weigh(self, statistics: Statistics, visit: Visit, x: Signals, subjects: Slots, crossed: IntTable) -> Options:
         tastes = visit.past.likes_familiar, visit.past.likes_new, visit.interest
         bands = map(getitem, _TASTE_KEYS, map(bisect, _TASTE_FACETS.values(), tastes))
-        situation = np.frombuffer(b"".join([visit.situation.keys, *bands]), np.uint64)
+        situation = unpacked([visit.situation.keys, *bands])
         facets = np.frombuffer(visit.situation.facets + self._taste_facets, np.int32)
         posterior, cells = statistics.posterior(self.name), statistics.choices
         known = cells.table.slots, cells.current.data, posterior.mean, posterior.rate.spread, posterior.rate.strength

@@ -60,7 +60,10 @@ def fill_affinity(out: Any, first: int, rows: Any, own: Any, values: Any, taste:
     usual, effects, last_item = usual_rate(taste), np.empty((len(taste), _PER_SUBJECT), np.float32), own.max()
     for subject in range(EVERYTHING + 1, len(taste)):
         whole = subject if subject <= last_item else EVERYTHING
-        effects[subject, 0], effects[subject, 1] = share(taste, subject, whole, SHORT), share(taste, subject, whole, LONG)
+        effects[subject, 0], effects[subject, 1] = (
+            share(taste, subject, whole, SHORT),
+            share(taste, subject, whole, LONG),
+        )
         effects[subject, 2], effects[subject, 3] = lift(taste, subject, usual), share(taste, subject, whole, DISLIKE)
     at = 0
     for index, row in enumerate(rows):

@@ -159,7 +159,9 @@ def _cells(
     prefetch_values(rows, spans, arena)
     places, most = np.empty(_VALUES_PER_ITEM, np.int32), 1
     for index, row in enumerate(rows):
-        most += (1 + _crossed_places(places, row, categories, items, fewest)) * (1 + ranges[index, 1] - ranges[index, 0])
+        most += (1 + _crossed_places(places, row, categories, items, fewest)) * (
+            1 + ranges[index, 1] - ranges[index, 0]
+        )
     slots, keys, sums, used = empty_slots(_FIRST_CELLS), np.empty(most, np.uint64), np.empty((most, 2)), 1
     for index, row in enumerate(rows):
         count = _crossed_places(places, row, categories, items, fewest)

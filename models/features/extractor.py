@@ -25,7 +25,7 @@ from ..kernel import (
     kernel,
     prefetch,
 )
-from ..keys import key_of
+from ..keys import key_of, unpacked
 from ..scorers.ensemble import Ballots, Ensemble
 from ..scorers.pairs import Pairs
 from ..statistics import ITEMS, Statistics
@@ -34,12 +34,12 @@ from ..visit import date_column
 from .affinity import affinity_features, fill_affinity
 from .base import Feature, Query, prior_of
 from .crosses import RAREST_SHARE, Crosses, fill_crosses
-from .numbers import Vectors, fill_numbers, number_features
+from .numbers import Vectors, fill_numbers, fill_situation, number_features, situation_features
 from .origin import Origin
 from .popularity import CLICK_RATE, OWN_EFFECT, POPULAR, POPULARITY_FEATURES, TRENDING, fill_popularity
 from .profile import LEANING_FEATURES, Matches, fill_leanings
 
-_AFFINITY, _NUMBERS, _VECTORS, _MATCHES, _LEANINGS, _ORIGIN, _CROSSES = range(7)
+_AFFINITY, _NUMBERS, _VECTORS, _MATCHES, _LEANINGS, _ORIGIN, _SITUATION, _CROSSES = range(8)
 _TIME, _UNTIL, _HISTORY_BYTES, _SITUATION_BYTES, _CANDIDATES, _SITUATION_NUMBERS = range(6)
 
 
@@ -53,8 +53,10 @@ class Extractor:
         vectors, matches, origin, most = Vectors(config), Matches(config), Origin(config), config.learning.max_features
         families = [POPULARITY_FEATURES, affinity_features(config), number_features(config), vectors.features]
         families += [matches.features, LEANING_FEATURES, origin.features]
+        room = most - len(config.scorer_names) - sum(map(len, families))
+        families.append(situation_features(config)[: max(0, room - room % 2)])
         firsts = list(accumulate(map(len, families)))
-        self.crosses = Crosses(config, room=most - len(config.scorer_names) - firsts[_CROSSES])
+        self.crosses = Crosses(config, room - len(families[-1]))
         features = [feature for family in (*families, self.crosses.features) for feature in family]
         self._score_columns = {name: column for column, name in enumerate(config.scorer_names, len(features))}
         features += [Feature(f"score({name})", 0.7) for name in config.scorer_names]
@@ -68,7 +70,12 @@ class Extractor:
         in_numpy = (vectors, firsts[_VECTORS]), (matches, firsts[_MATCHES]), (origin, firsts[_ORIGIN])
         self._in_numpy = [(family.fill, first) for family, first in in_numpy if family.features]
         is_date = [config.item_fields[name] == "date" for name in config.item_fields_of("number", "date")]
-        self._layout = np.array(firsts, np.int32), self.crosses.columns, np.array(is_date, np.int32), date_column(config)
+        self._layout = (
+            np.array(firsts, np.int32),
+            self.crosses.columns,
+            np.array(is_date, np.int32),
+            date_column(config),
+        )
         self._template_keys = {name: key_of(name) for name in config.templates}
         self._cosines = [column for column, name in enumerate(self.names) if name.startswith("cosine(")]
         self._affinities = [column for column, name in enumerate(self.names) if name.startswith("affinity_long(field")]
@@ -84,16 +91,13 @@ class Extractor:
             facets.append(situation.facets)
         counts, cells, posterior = statistics.counts[ITEMS], statistics.cells, statistics.posterior(query.template)
         out = np.zeros((len(query.rows), len(self.names)), np.float32)
-        _fill(
-            *(out, *self._layout, query.keys, query.rows, np.array(facts, np.float64)),
-            np.frombuffer(b"".join(histories), np.uint64),
-            np.frombuffer(b"".join(situations), np.uint64),
-            np.frombuffer(b"".join(facets), np.int32),
-            *(catalogue.arrays(), catalogue.details(), catalogue.size * RAREST_SHARE),
-            *(counts.sums.data, counts.totals, catalogue.items.size, *statistics.overall_rate()),
-            *(self._template_keys[query.template], cells.table.slots, cells.current.data, *posterior.rate),
-            *(posterior.mean, *query.luck),
-        )
+        candidates = out, *self._layout, query.keys, query.rows
+        visits = np.array(facts, np.float64), unpacked(histories), unpacked(situations), unpacked(facets, np.int32)
+        items = catalogue.arrays(), catalogue.details(), catalogue.size * RAREST_SHARE
+        counted = counts.sums.data, counts.totals, catalogue.items.size, *statistics.overall_rate()
+        celled = self._template_keys[query.template], cells.table.slots, cells.current.data, *posterior.rate
+        learned = statistics.moments[query.template].gram, posterior.mean
+        _fill(*candidates, *visits, *items, *counted, *celled, *learned, *query.luck)
         for fill, first in self._in_numpy:
             fill(out, first, catalogue, query)
         return out
@@ -152,6 +156,7 @@ def _fill(
     mean: float,
     spread: float,
     strength: float,
+    gram: FloatTable,
     weights: Floats,
     seed: Key,
     all_luck: OutFloats,
@@ -176,12 +181,19 @@ def _fill(
             prefetch(numbers, row)
             for place in range(spans[row, START], spans[row, START] + spans[row, COUNT]):
                 prefetch(value_of, arena[place])
-        past_keys, past_rows, signals, familiar, new = recall(histories[words], now, visit[_UNTIL], items, details, dates)
+        past_keys, past_rows, signals, familiar, new = recall(
+            histories[words], now, visit[_UNTIL], items, details, dates
+        )
         slots, own, values, subjects = subjects_of(keys, rows, spans, arena)
         fill_popularity(out, keys, rows, counted, created, now, weights, seed, luck)
-        fill_numbers(out, firsts[_NUMBERS], rows, details, is_date, past_rows, signals, visit[_SITUATION_NUMBERS:], now)
+        scores = fill_situation(
+            out, firsts[_SITUATION], firsts[_CROSSES] - firsts[_SITUATION], visit[_SITUATION_NUMBERS:], gram
+        )
+        fill_numbers(out, firsts[_NUMBERS], rows, details, is_date, past_rows, signals, scores, now)
         situation, facets, first = situations[held], all_facets[held], firsts[_CROSSES]
-        fill_crosses(out, first, cross_columns, rows, values, subjects, situation, facets, celled, labels, weights, seed, luck)
+        fill_crosses(
+            out, first, cross_columns, rows, values, subjects, situation, facets, celled, labels, weights, seed, luck
+        )
         if len(past_rows) and len(rows):
             taste = taste_for(slots, subjects, past_keys, past_rows, signals, spans, arena)
             fill_affinity(out, firsts[_AFFINITY], rows, own, values, taste, items)

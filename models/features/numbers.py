@@ -3,16 +3,19 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ...schemas.config import Config
 from ..catalogue import YEAR_S, Catalogue
 from ..context import facets
 from ..history import LONG
-from ..kernel import DetailArrays, FeatureMatrix, helper
+from ..kernel import DetailArrays, FeatureMatrix, allocating, helper
 from .base import Feature, Query, bounded
 
 _FRESH_FOR_YEARS = 30 / 365.25
 _PER_FIELD = 3
 _SHRINK = 2.0
+_LEVEL_UNIT, _OWN_EXPOSURE = 8.0, 1.0
 
 
 def number_features(config: Config) -> list[Feature]:
@@ -21,6 +24,7 @@ def number_features(config: Config) -> list[Feature]:
     level      z
     curve      z² for a number; for a date, how close it is to now
     closeness  how near z is to that of the items the user liked
+    product    z times each of the situation's numbers, as a standard score
     """
     features = []
     for name in config.item_fields_of("number", "date"):
@@ -29,9 +33,33 @@ def number_features(config: Config) -> list[Feature]:
             Feature(f"date({name})" if is_date else f"level({name})"),
             Feature(f"freshness({name})", 0.1) if is_date else Feature(f"level_squared({name})"),
             Feature(f"closeness({name})", 0.1),
-            *(Feature(f"product({facet}, {name})") for facet in facets(config, "number")),
+            *(Feature(f"product(z({facet}), {name})") for facet in facets(config, "number")),
         ]
     return features
+
+
+def situation_features(config: Config) -> list[Feature]:
+    """The level of each of the situation's numbers, and whether it is given. Their moments give its usual spread."""
+    return [Feature(f"{name}({facet})") for facet in facets(config, "number") for name in ("situation", "given")]
+
+
+@allocating
+def fill_situation(out: Any, first: int, count: int, levels: Any, gram: Any) -> Any:
+    """Of the first `count` features. Returns the standard scores, shrunk so that many weigh as much as one."""
+    scores = np.zeros(len(levels))
+    for facet, level in enumerate(levels):
+        if math.isnan(level):
+            continue
+        value, column = bounded(level / _LEVEL_UNIT), first + 2 * facet
+        mean, square = 0.0, 1 / _LEVEL_UNIT**2
+        if 2 * facet < count:
+            out[:, column], out[:, column + 1] = value, 1
+            # This visit counts too, which bounds the score of the first few.
+            exposure = max(0.0, gram[column + 1, column + 1]) + _OWN_EXPOSURE
+            mean = (gram[column, column + 1] + _OWN_EXPOSURE * value) / exposure
+            square = (gram[column, column] + _OWN_EXPOSURE * value**2) / exposure
+        scores[facet] = bounded((value - mean) / math.sqrt(max(square - mean**2, 1e-10))) / math.sqrt(len(levels))
+    return scores
 
 
 @helper

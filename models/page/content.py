@@ -93,7 +93,9 @@ class Content:
             chances = offer.options.propensities(usable, share, self._rng).tolist()
             (index,) = self._chance.choices(range(len(chances)), chances)
             seed = offer.seed(index)
-            draft = self._arrange(brief, seed, pools.get(index) or self._sources.gather(brief, seed, barred), barred, pins)
+            draft = self._arrange(
+                brief, seed, pools.get(index) or self._sources.gather(brief, seed, barred), barred, pins
+            )
             if len(draft.keys) >= need:
                 chooser = self._model.seed_choosers[brief.name]
                 draft.choices.append(chooser.choice(offer.options, index))

@@ -116,7 +116,9 @@ class Sources:
 
     def _task(self, brief: Brief, seed: Seed, barred: Keys) -> _Task:
         template, visit = brief.template, brief.call.visit
-        search = near = Search(brief.where, seed.narrowing, barred, _SPARE_VARIETY * brief.caps if template.max_per else brief.caps)
+        search = near = Search(
+            brief.where, seed.narrowing, barred, _SPARE_VARIETY * brief.caps if template.max_per else brief.caps
+        )
         likeness = None
         if template.like:
             search = near._replace(narrowing=without_traits(seed.narrowing))
@@ -194,7 +196,9 @@ class Sources:
         """The traits of the user's history and profile, and their shares."""
         catalogue = self._catalogue
         _, rows, weights = visit.acted_on
-        weights = weights * np.where(allowed(rows, catalogue.arrays(), search.where, search.narrowing), 1, _OUTSIDE_WEIGHT)
+        weights = weights * np.where(
+            allowed(rows, catalogue.arrays(), search.where, search.narrowing), 1, _OUTSIDE_WEIGHT
+        )
         traits, shares = traits_of(rows, weights, search.narrowing[NOT_VALUE], catalogue.size, catalogue.arrays())
         wanted, parts = self._wanted(visit)
         if not len(wanted):
@@ -232,7 +236,9 @@ class Sources:
     def _liked(self, visit: Visit, strengths: Any) -> Rows:
         """The items that the user acted on more than against, by their summed strengths."""
         rows, item = np.unique(visit.past.rows, return_inverse=True)
-        liked = (np.bincount(item, visit.past.signals[:, LONG] - visit.past.signals[:, DISLIKE]) > 0) & (rows != UNKNOWN)
+        liked = (np.bincount(item, visit.past.signals[:, LONG] - visit.past.signals[:, DISLIKE]) > 0) & (
+            rows != UNKNOWN
+        )
         return rows[liked][np.argsort(-np.bincount(item, strengths)[liked])]
 
     def _centres(self, rows: Rows) -> dict[str, Any]:

@@ -91,7 +91,9 @@ def allowed(rows: Rows, items: ItemArrays, where: FilterArrays, narrowing: Rows)
             prefetch(numbers, row)
     prefetch_values(rows[: 0 if is_open else len(rows)], spans, arena)
     for index, row in enumerate(rows):
-        mask[index] = status[row] != HIDDEN and (is_open or passes(row, spans, arena, numbers, clauses, terms, narrowing))
+        mask[index] = status[row] != HIDDEN and (
+            is_open or passes(row, spans, arena, numbers, clauses, terms, narrowing)
+        )
     return mask
 
 

@@ -149,7 +149,11 @@ def walk(
         budget -= looks
         prefetch_values(looked_at[:looks], spans, arena)
         for row in looked_at[:looks]:
-            if found == want or not passes(row, spans, arena, numbers, clauses, terms, narrowing) or row_of(barred, keys[row]):
+            if (
+                found == want
+                or not passes(row, spans, arena, numbers, clauses, terms, narrowing)
+                or row_of(barred, keys[row])
+            ):
                 continue
             if capped:
                 taken = with_room(taken, held + spans[row, COUNT])

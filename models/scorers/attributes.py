@@ -6,7 +6,7 @@ import numpy as np
 
 from ...schemas.config import Config
 from ...schemas.values import FieldType
-from ..catalogue import COUNT, START, YEAR_S, Catalogue, level_of
+from ..catalogue import COUNT, START, YEAR_S, Catalogue
 from ..kernel import FeatureMatrix, ItemArrays, Keys, OutTokens, Rows, kernel
 from ..keys import qualified
 from ..matching import SHARED, Matched, Wants
@@ -74,7 +74,7 @@ class Attributes:
         given[:, : of_items.shape[1]] = of_items
         given[:, of_items.shape[1] :] = [profile and profile.parsed(*field) for field in self._user_numbers]
         start, end = len(self._label_fields), len(self._label_fields) + len(self._is_date)
-        numbers[:, start:end] = level_of(np.where(self._is_date, (visit.time - given) / _DAY_S, given), False)
+        numbers[:, start:end] = _signed_log(np.where(self._is_date, (visit.time - given) / _DAY_S, given))
         numbers[:, end : len(self.columns)] = np.nan
         if profile:
             self._fill_tokens(tokens, catalogue, profile, visit.wants)
@@ -105,7 +105,7 @@ class Attributes:
         if numbers:
             of_items = catalogue.numbers.data[rows][:, matched.number_columns]
             gaps = of_items.clip(-_HUGE, _HUGE) - wants.numbers.clip(-_HUGE, _HUGE)
-            gaps = level_of(np.where(matched.is_date, gaps / YEAR_S, gaps), False)
+            gaps = _signed_log(np.where(matched.is_date, gaps / YEAR_S, gaps))
             out[:, labels : labels + numbers] = np.concatenate([gaps, np.abs(gaps)], axis=1)
         for column, (item, user, _) in enumerate(matched.vectors, labels + numbers):
             if (item, user) in wants.vectors:
@@ -133,3 +133,7 @@ def _fill_labels(
                 if (value_of[value, FIELD] >= categories) == is_text and value_of[value, HOLDERS] > 1 and words < room:
                     tokens[index, first_word + words] = value_keys[value]
                     words += 1
+
+
+def _signed_log(numbers: Any) -> Any:
+    return np.sign(numbers) * np.log1p(np.abs(numbers))

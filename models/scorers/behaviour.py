@@ -9,7 +9,19 @@ from ...schemas.config import ALS_FIELD, Config
 from .. import history
 from ..catalogue import COUNT, START, Catalogue, rarity
 from ..history import TIME, WEIGHT, WEIGHT_STEPS, action_weight
-from ..kernel import FeatureMatrix, Floats, FloatTable, ItemArrays, Keys, OutTokens, Rows, Slots, allocating, helper, kernel
+from ..kernel import (
+    FeatureMatrix,
+    Floats,
+    FloatTable,
+    ItemArrays,
+    Keys,
+    OutTokens,
+    Rows,
+    Slots,
+    allocating,
+    helper,
+    kernel,
+)
 from ..keys import claim, empty_slots, row_of
 from ..statistics import REACTIONS, WINDOWS_S, Statistics, decay
 from ..taxonomy import FIELD, HOLDERS
@@ -85,7 +97,13 @@ class Behaviour:
         first, counts = numbers.shape[1] - len(self.columns), statistics.counts[REACTIONS]
         faded = decay(max(0.0, visit.time - statistics.as_of), counts.half_life_s)
         of_items = counts.table.slots, counts.sums.data, faded
-        of_user = *history.events(visit.history, visit.until), visit.past.rows, visit.time, visit.past.likes_new, self._actions
+        of_user = (
+            *history.events(visit.history, visit.until),
+            visit.past.rows,
+            visit.time,
+            visit.past.likes_new,
+            self._actions,
+        )
         labels = catalogue.arrays(), catalogue.taxonomy.values.keys, catalogue.size
         _fill(numbers, first, self._fields, tokens, keys, rows, *of_items, *of_user, *labels)
         for column, name in enumerate(self._vectors, numbers.shape[1] - len(self._vectors)):

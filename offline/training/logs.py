@@ -108,7 +108,7 @@ class _Player:
         self.sampled = None
         if fact.time > self._open.get(fact.decision, _CLOSED)[0]:
             early = self._early.pop(fact.decision, [])
-            self.listed.add(shown := self._shown(fact.user, fact.ranked, fact.time, known_until(fact, early)))
+            self.listed.add(shown := self._shown(fact.user, list(fact.ranked), fact.time, known_until(fact, early)))
             self._open[fact.decision] = (fact.time + self._windows[fact.template], shown)
             self._open.move_to_end(fact.decision)
             for feedback in early:

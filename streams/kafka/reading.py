@@ -45,7 +45,7 @@ class Positions:
         return inputs | {TP(self._journal, shard): at for shard, at in self._learner.positions().items()}
 
     def _ahead(self) -> set[TP]:
-        """A backlog is read in time order. Clicks are smaller than lists, and would outrun them until no more could wait."""
+        """A backlog is read in time order, or the small clicks would outrun their lists until no more could wait."""
         oldest, recent = min(self._behind.values(), default=0.0), time.time() - _MOST_AHEAD_S
         return {tp for tp, reached in self._behind.items() if oldest + _MOST_AHEAD_S < reached < recent}
 

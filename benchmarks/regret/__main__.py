@@ -3,7 +3,7 @@
 import math
 
 from .policies import Settings, Vowpal
-from .worlds import KINDS, World, regret
+from .worlds import KINDS, SLATES, World, regret
 
 SEEDS = (100, 101)
 
@@ -21,14 +21,14 @@ def _changes(kind):
     yield [{"ids": True}, {"ids": False}]
 
 
-def tune(name, slates):
+def tune(name):
     kind, lost = KINDS[name], {}
 
     def best_of(candidates):
         for settings in (one for one in candidates if one not in lost):
             least, total = min(lost.values(), default=math.inf), 0.0
             for seed in SEEDS[: 1 + kind.categorical]:  # whether a genre is ever tried again is luck
-                total += regret(World(name, seed), Vowpal(settings, seed), slates, least - total)
+                total += regret(World(name, seed), Vowpal(settings, seed), SLATES, least - total)
             lost[settings] = total
         return min(lost, key=lost.get)
 
@@ -36,3 +36,8 @@ def tune(name, slates):
     for changes in _changes(kind):
         best = best_of([best._replace(**change) for change in changes])
     return best_of([best._replace(rate=best.rate * factor) for factor in (0.5, 2)]), len(lost)
+
+
+if __name__ == "__main__":
+    for name in KINDS:
+        print("{}: {}, the best of {}".format(name, *tune(name)), flush=True)
