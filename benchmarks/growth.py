@@ -146,7 +146,7 @@ def _operations(times, worker, config, folder, broker):
 def _files(times, folder, scale, seed):
     workload, now = Workload(10 * LOGGED_LISTS * scale, LOGGED_LISTS * scale // 5, seed), time.time()
     catalogue, feedback = workload.catalogue(), [event for _, event in workload.feedback(2 * LOGGED_LISTS * scale)]
-    timed = [json.loads(event) | {"time": now - 1e6 + 1e6 * at / len(feedback)} for at, event in enumerate(feedback)]
+    timed = [json.loads(event) | {"time": now - 30 * (len(feedback) - at)} for at, event in enumerate(feedback)]
     log, table, config = folder / "log.jsonl", folder / "items.jsonl", folder / "shelfwise.toml"
     log.write_bytes(b"\n".join([*catalogue, *(json.dumps(event).encode() for event in timed)]))
     table.write_text("\n".join(json.dumps({"id": one["item"], **one["fields"]}) for one in map(json.loads, catalogue)))
@@ -155,7 +155,7 @@ def _files(times, folder, scale, seed):
         "init": ["--from", table, "--config", folder / "drafted.toml"],
         **{name: [log, "--config", config] for name in ("validate", "replay", "features")},
         "evaluate": [log, "--policy", config],
-        "train": [log, "--config", config, "--model", "weighted_borda", "--out", folder / "model"],
+        "train": [log, "--config", config, "--model", "weighted_borda", "--out", folder / "model.safetensors"],
     }
     for name, arguments in commands.items():
         times.take(f"shelfwise {name}: 1,000 items and 100 lists × scale", partial(run_command, name, *arguments), 1)

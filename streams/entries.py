@@ -166,10 +166,12 @@ def encode_entry(entry: Entry) -> list[bytes]:
     count = len(entry.facts)
     if count <= ENTRY_EVENTS and (len(encoded := _encode(entry)) <= ENTRY_BYTES or count == 1):
         return [encoded]
-    return [encoded for part in in_parts(entry, min(ENTRY_EVENTS, (count + 1) // 2)) for encoded in encode_entry(part)]
+    return [
+        encoded for part in split_entry(entry, min(ENTRY_EVENTS, (count + 1) // 2)) for encoded in encode_entry(part)
+    ]
 
 
-def in_parts(entry: Entry, most: int) -> list[Entry]:
+def split_entry(entry: Entry, most: int) -> list[Entry]:
     return [
         msgspec.structs.replace(entry, facts=entry.facts[at : at + most], offsets=entry.offsets[at : at + most])
         for at in range(0, len(entry.facts), most)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..models.model import Model
 from .checkpoint import IncompatibleStore, Progress, StoreError
-from .entries import Entry, decode_message, in_parts
+from .entries import Entry, decode_message, split_entry
 from .journal import Journal
 from .outbox import Address, has_applied, sender_name
 from .pace import Pace
@@ -93,7 +93,7 @@ class Learner:
                 log.error("shard %d: %d journal messages expired before they were learned", batch.partition, lost)
             async with held.between_messages:
                 for entry in decode_message(message.value or b""):
-                    for part in in_parts(entry, _EVENTS_PER_SLICE) if self._pace.in_demand else (entry,):
+                    for part in split_entry(entry, _EVENTS_PER_SLICE) if self._pace.in_demand else (entry,):
                         await self._pace.pause()
                         shard.apply(part)
                 shard.progress.offset = message.offset + 1

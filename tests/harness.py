@@ -84,7 +84,8 @@ class Broker(Process):
 
 class Worker(Process):
     def __init__(self, folder, config, *arguments, env=None):
-        self.port = free_port()
+        # A worker that is still starting has not taken its port, but has its file.
+        self.port = next(port for port in iter(free_port, 0) if not (folder / f"{port}.toml").exists())
         self.url = f"http://127.0.0.1:{self.port}"
         self.headers = {}
         path = folder / f"{self.port}.toml"

@@ -79,6 +79,19 @@ def test_context_changes_the_ranking_through_crosses(facet, values):
         assert shelf["items"][0]["item"] == wanted
 
 
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0.01, 0.02), (40_000, 90_000), (1990, 2010)])
+def test_a_number_in_the_context_acts_alike_in_any_unit(low, high):
+    config = '[item_fields]\nprice="number"\n[context_fields]\nbudget="number"\n[templates.search]\nsources=["request"]'
+    shop = Shop(config, [item("cheap", price=5), item("dear", price=500)])
+    for user in range(200):
+        shop.publish(listed(1, ["cheap", "dear"], user, context={"budget": (low, high)[user % 2]}))
+    products = [
+        shop.features(["cheap", "dear"], context=context)["product(z(budget), price)"]
+        for context in ({"budget": float(low)}, {"budget": float(high)}, {})
+    ]
+    assert np.array(products) == pytest.approx(np.array([[0.5, -0.5], [-0.5, 0.5], [0, 0]]), abs=0.01)
+
+
 def test_a_profile_is_context_too():
     shop = Shop()
     for user in range(202):

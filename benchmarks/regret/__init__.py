@@ -15,6 +15,7 @@ TUNED = {
     "low": Settings("logistic", 0.75, epsilon=0),
     "messy": Settings("squared", 0.15, logs=True),
     "drifting": Settings("squared", 0.075, ids=True),
+    "late": Settings("squared", 0.03, ids=True, wait=720),
 }
 
 

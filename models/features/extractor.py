@@ -91,7 +91,7 @@ class Extractor:
             facets.append(situation.facets)
         counts, cells, posterior = statistics.counts[ITEMS], statistics.cells, statistics.posterior(query.template)
         out = np.zeros((len(query.rows), len(self.names)), np.float32)
-        candidates = out, *self._layout, query.keys, query.rows
+        candidates: Any = out, *self._layout, query.keys, query.rows
         visits = np.array(facts, np.float64), unpacked(histories), unpacked(situations), unpacked(facets, np.int32)
         items = catalogue.arrays(), catalogue.details(), catalogue.size * RAREST_SHARE
         counted = counts.sums.data, counts.totals, catalogue.items.size, *statistics.overall_rate()
