@@ -3,12 +3,13 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..schemas.config import ALS_FIELD, ITEM_SEED, Config
-from ..schemas.values import parse_words
+from ..schemas.values import FieldType, parse_words
 from .kernel import Bytes, DetailArrays, Floats, FloatTable, IntTable, ItemArrays, Rows, helper, kernel, prefetch
 from .keys import UNKNOWN, KeyTable, grown, keys_of
 from .records import Record, decode_record
@@ -124,21 +125,21 @@ class Catalogue:
             log.error("item %r is left out: its id hashes like that of item %r", record.id, card[0])
         return card is None or card[0] == record.id
 
-    def _labels(self, record: Record, field: str) -> list[str]:
+    def _labels(self, records: list[Record], field: str) -> list[list[str]]:
+        declared = self._declared[field]
         if field == "kind":
-            return [record.attribute("kind") or DEFAULT_KIND]
-        if field == "title" and record.field(field) is None and self._declared[field] == "text":
-            return parse_words(record.attribute(field), field)
-        return record.parsed(field, self._declared[field]) or []
+            return [[record.attribute("kind") or DEFAULT_KIND] for record in records]
+        labels = [record.parsed(field, declared) or [] for record in records]
+        for index, record in enumerate(records) if field == "title" and declared == "text" else ():
+            if record.field(field) is None:
+                labels[index] = parse_words(record.attribute(field), field)
+        return labels
 
     def _put_labels(self, rows: Rows, records: list[Record]) -> None:
-        labels, fields, sizes = [], [], []
-        for record in records:
-            for index, field in enumerate(self.taxonomy.fields):
-                found = self._labels(record, field)
-                labels += found
-                fields += [index] * len(found)
-                sizes.append(len(found))
+        by_field = [self._labels(records, field) for field in self.taxonomy.fields]
+        groups = list(chain.from_iterable(zip(*by_field, strict=True)))
+        labels, sizes = list(chain.from_iterable(groups)), list(map(len, groups))
+        fields = np.repeat(np.arange(len(groups)) % len(by_field), sizes).tolist() if groups else []
         values, inherited = self.taxonomy.intern(fields, labels), 0
         if self.taxonomy.has_parents:
             values, inherited, sizes = self._with_ancestors(values.tolist(), sizes)
@@ -172,7 +173,8 @@ class Catalogue:
         return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
 
     def _put_numbers(self, rows: Rows, records: list[Record]) -> None:
-        parsed = [[record.parsed(name, self._declared[name]) for name in self.number_fields] for record in records]
+        declared: list[tuple[str, FieldType]] = [(name, self._declared[name]) for name in self.number_fields]
+        parsed = [record.parsed(name, kind) for record in records for name, kind in declared]
         numbers = np.array(parsed, np.float64).reshape(len(rows), len(self.number_fields))
         levels = level_of(numbers, self._is_date)
         self._level_sums += _power_sums(levels) - _power_sums(self.levels.data[rows])
@@ -188,6 +190,8 @@ class Catalogue:
 
     def _put_vectors(self, rows: Rows, records: list[Record]) -> None:
         for name, column in self.vectors.items():
+            if not column.data.shape[1] and not any(name in record.fields for record in records):
+                continue
             vectors = [record.parsed(name, "vector") or [] for record in records]
             if name == ALS_FIELD and any(vectors):
                 runs = [record.parsed(ALS_RUN, "number") or 0.0 for record in records]

@@ -35,7 +35,7 @@ class Record(msgspec.Struct, array_like=True):
 
     def parsed(self, name: str, declared: FieldType) -> Any:
         """None if missing, or if it was stored under a declaration that has since changed."""
-        value = self.field(name)
+        value = self.fields.get(name, _MISSING)[0]
         try:
             return None if value is None else PARSERS[declared](value, name)
         except InvalidInput:

@@ -104,8 +104,9 @@ class Taxonomy:
     def names(self, field: str, most: int) -> list[str]:
         """Titles, aliases and labels of up to `most` of a field's values."""
         in_field = self.value_of.data[1 : self.values.size, FIELD] == self.fields.index(field)
-        rows = (1 + np.flatnonzero(in_field)[:most]).tolist()
-        return [name for row in rows for name in self.spellings(row)]
+        rows = 1 + np.flatnonzero(in_field)[:most]
+        described = sorted(self._titles.keys() & rows.tolist()) if self._titles else []
+        return [name for row in described for name in self.spellings(row)] + self.labels.data[rows].tolist()
 
     def spellings(self, value: int) -> tuple[str, ...]:
         return self.title(value), *self._aliases.get(value, ()), str(self.labels.data[value])

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal, cast
 
 from . import limits
@@ -21,6 +22,7 @@ _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _FULL_YEAR = re.compile(r"(?<![\d:+])\d{4}(?!\d)")
 _FILLERS = datetime(2000, 1, 1), datetime(2004, 3, 3)  # for the parts that a spelling leaves out
 _LONGEST_DATE = 48
+_CACHED_DATES = 32_768
 _WORD = re.compile(r"\w+")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEKDAY_NUMBERS = {name: day for day, full in enumerate(_WEEKDAYS) for name in (full, full[:3], str(day))}
@@ -136,8 +138,13 @@ def parse_number(value: Any, name: str) -> float:
 
 def parse_date(value: Any, name: str) -> float:
     """Like `parse_time`, and a bare year or month means its first day."""
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    if type(value) not in (str, int, float):
         raise InvalidInput(f"`{name}` is {shown(value)}; expected a date such as 1971-06-22")
+    return (_date if len(str(value)) <= _LONGEST_DATE else _date.__wrapped__)(value, name)
+
+
+@lru_cache(maxsize=_CACHED_DATES)
+def _date(value: Time, name: str) -> float:
     if found := _YEAR_OR_MONTH.fullmatch(str(value).strip().removesuffix(".0")):
         value = f"{found[1]}-{found[2] or '01'}-01"
     return parse_time(value, name)
@@ -157,8 +164,7 @@ def parse_categories(value: Any, name: str) -> list[str]:
     """The distinct labels of one value or a list of them. Empty strings and nulls are no label."""
     if value and type(value) is str:
         return [parse_id(value, name)]
-    labels = (parse_id(text, name) for text in _texts(value, name) if text)
-    return list(dict.fromkeys(labels))
+    return list({parse_id(text, name): None for text in _texts(value, name) if text})
 
 
 def parse_words(value: Any, name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Receipts and previews, at the worker that owns the user."""
 
 import asyncio
+import math
 import time
 from contextlib import aclosing
 
@@ -23,7 +24,9 @@ from .worker import Unavailable, Worker
 
 SEARCH_DEADLINE_S = 20.0
 _ON_ITS_WAY_S = 0.6  # to its shard, or from there to the outcomes
-_CLOCK_SKEW_S = 60
+_CLOCK_SKEW_S, _NEARBY_S = 60, 2
+
+_decode_outcome = msgspec.json.Decoder(Outcome).decode
 
 
 async def receipt(worker: Worker, decision: str, user: str | None, since: float | None) -> DecisionReceipt | None:
@@ -41,23 +44,37 @@ async def receipt(worker: Worker, decision: str, user: str | None, since: float 
 
 
 async def _closed(worker: Worker, route: int, name: str, since: float | None) -> Outcome | None:
-    """From its own time on, no more outcomes come before it than there were open decisions."""
-    user, is_theirs, decision = name.rpartition(OWNER_END)
+    """It is looked for where each reward window would put it, and then, as it may have closed early, from its start."""
+    served, now = time_in(name) or 0, time.time()
+    searches = [(since, math.inf)]
     if since is None:
-        served = time_in(name) or 0
-        since = max(0, served - _CLOCK_SKEW_S) if served < time.time() + _CLOCK_SKEW_S else 0
-    start = b'{"decision":' + msgspec.json.encode(decision)
-    batches = worker.store.records("outcomes", since, route % worker.store.partitions)
+        ends = sorted({served + one.reward_window_s for one in worker.model.config.templates.values()})
+        searches = [(end - _NEARBY_S, end + _NEARBY_S) for end in ends if served and end < now]
+        searches.append((max(0, served - _CLOCK_SKEW_S) if served < now + _CLOCK_SKEW_S else 0, math.inf))
     try:
-        async with asyncio.timeout(SEARCH_DEADLINE_S / 2), aclosing(batches):
-            async for batch in batches:
-                for outcome in (msgspec.json.decode(one, type=Outcome) for one in batch if one.startswith(start)):
-                    if not is_theirs or outcome.user == (user or None):
-                        return outcome
+        async with asyncio.timeout(SEARCH_DEADLINE_S / 2):
+            for start, end in searches:
+                if outcome := await _search(worker, route, name, start or 0, end):
+                    return outcome
     except TimeoutError:
         raise Unavailable("the search of the outcomes found nothing in time; narrow it with `since`") from None
     except StoreError as error:
         raise Unavailable(f"cannot read the outcomes: {error}") from None
+    return None
+
+
+async def _search(worker: Worker, route: int, name: str, since: float, due_by: float) -> Outcome | None:
+    """Among the outcomes written from `since` on, until their windows end after `due_by`."""
+    user, is_theirs, decision = name.rpartition(OWNER_END)
+    start, templates = b'{"decision":' + msgspec.json.encode(decision), worker.model.config.templates
+    async with aclosing(worker.store.records("outcomes", since, route % worker.store.partitions)) as batches:
+        async for batch in batches:
+            for outcome in (_decode_outcome(one) for one in batch if one.startswith(start)):
+                if not is_theirs or outcome.user == (user or None):
+                    return outcome
+            for last in map(_decode_outcome, batch[-1:]):
+                if last.template in templates and last.time + templates[last.template].reward_window_s > due_by:
+                    return None
     return None
 
 

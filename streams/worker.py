@@ -113,7 +113,7 @@ class Worker:
         self._has_caught_up |= self.learner.caught_up
         if not self._has_caught_up:
             return "restoring shards"
-        return None if self.journal.healthy else "cannot write the journal"
+        return None if self.journal.healthy and self._decisions.healthy else "cannot write the journal"
 
     def require_tables(self) -> None:
         if not self.tables_loaded.is_set():
@@ -248,6 +248,8 @@ class Worker:
         while True:
             await asyncio.sleep(TICK_INTERVAL_S)
             now, progress = time.time(), self.tables.progress
+            if not self._decisions.healthy:  # an unready worker gets no request that would try it again
+                self._decisions.append(0, Entry(now, []))
             shards = {number for number, one in enumerate(progress) if one.pending or now >= all_at}
             all_at = now + quiet_s if now >= all_at else all_at
             if shards or now >= probe_at or not self.journal.healthy:

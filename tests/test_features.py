@@ -134,6 +134,12 @@ def test_a_long_history_stays_small_and_keeps_the_favourite_and_the_latest(seed)
     assert signals[items == 2, history.DISLIKE].sum() == 1
 
 
+def test_the_scales_of_a_contexts_numbers_take_no_room_from_other_features():
+    config = CONFIG.replace("[context_fields]", '[context_fields]\nspeed = "number"')
+    names = Shop(config).model.extractor.names
+    assert Shop(config + f"[learning]\nmax_features = {len(names) - 2}").model.extractor.names == names
+
+
 def test_crosses_give_way_to_the_feature_limit_and_fields_do_not():
     everything = len(Shop().model.extractor.names)
     names = Shop(CONFIG + f"[learning]\nmax_features = {everything - 2}").model.extractor.names

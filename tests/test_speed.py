@@ -4,15 +4,21 @@ import asyncio
 import gc
 import subprocess
 import sys
+import time
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
+from faust.types import TP
 from hypothesis import given
 from hypothesis import strategies as st
 from shelfwise.models.bandits.order import best_first
 from shelfwise.streams import pace
 from shelfwise.streams.entries import Erase
 from shelfwise.streams.intake import EventReader, Intake
+from shelfwise.streams.kafka.faust_internals import Fetched
+from shelfwise.streams.kafka.reading import Positions
 from shelfwise.streams.shard import Shard
 from shop import NOW, Shop, action, listed
 
@@ -74,6 +80,27 @@ def test_long_work_gives_way_to_an_answer_but_is_not_stopped_by_one_that_never_e
     assert asyncio.run(steps_during_an_answer(0)) == 5
     monkeypatch.setattr(pace, "_GIVE_WAY_S", 60)
     assert asyncio.run(steps_during_an_answer(50)) == 1
+
+
+@pytest.mark.parametrize(
+    ("lists_ago_s", "lists_read_ago_s", "clicks_wait"),
+    [(700, 0, True), (605, 0, False), (700, 60, False), (1e6, 0, False)],
+)
+def test_clicks_wait_for_older_lists_unless_those_have_stalled_or_are_a_backfill(
+    monkeypatch, lists_ago_s, lists_read_ago_s, clicks_wait
+):
+    lists, clicks = TP("impressions", 0), TP("interactions", 0)
+    topics = type("Topics", (dict,), {"sources": lambda _: {lists: "a", clicks: "b"}})(journal="journal")
+    positions = Positions(topics, SimpleNamespace(positions=dict))
+
+    async def wanted():
+        await positions.wanted({lists, clicks}, 1)
+        for partition, ago_s, read_ago_s in ((lists, lists_ago_s, lists_read_ago_s), (clicks, 600, 0)):
+            monkeypatch.setattr(time, "time", lambda ago_s=read_ago_s: NOW - ago_s)
+            positions.batch(partition, Fetched(0, 1, [SimpleNamespace(timestamp=1000 * (NOW - ago_s))], 9, NOW))
+        return set(await positions.wanted({lists, clicks}, 1))
+
+    assert asyncio.run(wanted()) == ({lists} if clicks_wait else {lists, clicks})
 
 
 def test_a_kernel_is_compiled_again_when_a_helper_in_another_file_changes(tmp_path):

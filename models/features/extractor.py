@@ -54,17 +54,17 @@ class Extractor:
         families = [POPULARITY_FEATURES, affinity_features(config), number_features(config), vectors.features]
         families += [matches.features, LEANING_FEATURES, origin.features]
         room = most - len(config.scorer_names) - sum(map(len, families))
-        families.append(situation_features(config)[: max(0, room - room % 2)])
+        families.append(situation_features(config))  # the same for all candidates, and outside the limit
         firsts = list(accumulate(map(len, families)))
-        self.crosses = Crosses(config, room - len(families[-1]))
+        self.crosses = Crosses(config, room)
         features = [feature for family in (*families, self.crosses.features) for feature in family]
         self._score_columns = {name: column for column, name in enumerate(config.scorer_names, len(features))}
         features += [Feature(f"score({name})", 0.7) for name in config.scorer_names]
         self.prior = prior_of(features, config.smallest_reward)
         self.names = self.prior.names
-        if len(self.names) > most:
+        if (count := len(self.names) - len(families[-1])) > most:
             raise InvalidInput(
-                f"the declared fields make {len(self.names)} features, and [learning] max_features is {most}; "
+                f"the declared fields make {count} features, and [learning] max_features is {most}; "
                 'raise it, or declare fields that do not bear on taste as "stored"'
             )
         in_numpy = (vectors, firsts[_VECTORS]), (matches, firsts[_MATCHES]), (origin, firsts[_ORIGIN])
@@ -91,13 +91,14 @@ class Extractor:
             facets.append(situation.facets)
         counts, cells, posterior = statistics.counts[ITEMS], statistics.cells, statistics.posterior(query.template)
         out = np.zeros((len(query.rows), len(self.names)), np.float32)
-        candidates: Any = out, *self._layout, query.keys, query.rows
+        candidates = out, *self._layout, query.keys, query.rows
         visits = np.array(facts, np.float64), unpacked(histories), unpacked(situations), unpacked(facets, np.int32)
         items = catalogue.arrays(), catalogue.details(), catalogue.size * RAREST_SHARE
         counted = counts.sums.data, counts.totals, catalogue.items.size, *statistics.overall_rate()
         celled = self._template_keys[query.template], cells.table.slots, cells.current.data, *posterior.rate
-        learned = statistics.moments[query.template].gram, posterior.mean
-        _fill(*candidates, *visits, *items, *counted, *celled, *learned, *query.luck)
+        learned = statistics.moments[query.template].gram, posterior.mean, *query.luck
+        arguments: Any = candidates + visits + items + counted + celled + learned
+        _fill(*arguments)
         for fill, first in self._in_numpy:
             fill(out, first, catalogue, query)
         return out
@@ -186,9 +187,7 @@ def _fill(
         )
         slots, own, values, subjects = subjects_of(keys, rows, spans, arena)
         fill_popularity(out, keys, rows, counted, created, now, weights, seed, luck)
-        scores = fill_situation(
-            out, firsts[_SITUATION], firsts[_CROSSES] - firsts[_SITUATION], visit[_SITUATION_NUMBERS:], gram
-        )
+        scores = fill_situation(out, firsts[_SITUATION], visit[_SITUATION_NUMBERS:], gram)
         fill_numbers(out, firsts[_NUMBERS], rows, details, is_date, past_rows, signals, scores, now)
         situation, facets, first = situations[held], all_facets[held], firsts[_CROSSES]
         fill_crosses(

@@ -15,7 +15,7 @@ from .base import Feature, Query, bounded
 _FRESH_FOR_YEARS = 30 / 365.25
 _PER_FIELD = 3
 _SHRINK = 2.0
-_LEVEL_UNIT, _OWN_EXPOSURE = 8.0, 1.0
+_LEVEL_UNIT = 8.0
 
 
 def number_features(config: Config) -> list[Feature]:
@@ -44,20 +44,17 @@ def situation_features(config: Config) -> list[Feature]:
 
 
 @allocating
-def fill_situation(out: Any, first: int, count: int, levels: Any, gram: Any) -> Any:
-    """Of the first `count` features. Returns the standard scores, shrunk so that many weigh as much as one."""
+def fill_situation(out: Any, first: int, levels: Any, gram: Any) -> Any:
+    """Returns the standard scores, shrunk so that many weigh as much as one."""
     scores = np.zeros(len(levels))
     for facet, level in enumerate(levels):
         if math.isnan(level):
             continue
         value, column = bounded(level / _LEVEL_UNIT), first + 2 * facet
-        mean, square = 0.0, 1 / _LEVEL_UNIT**2
-        if 2 * facet < count:
-            out[:, column], out[:, column + 1] = value, 1
-            # This visit counts too, which bounds the score of the first few.
-            exposure = max(0.0, gram[column + 1, column + 1]) + _OWN_EXPOSURE
-            mean = (gram[column, column + 1] + _OWN_EXPOSURE * value) / exposure
-            square = (gram[column, column] + _OWN_EXPOSURE * value**2) / exposure
+        out[:, column], out[:, column + 1] = value, 1
+        # This visit counts too, which bounds the scores of the first few.
+        exposure = max(0.0, gram[column + 1, column + 1]) + 1
+        mean, square = (gram[column, column + 1] + value) / exposure, (gram[column, column] + value**2) / exposure
         scores[facet] = bounded((value - mean) / math.sqrt(max(square - mean**2, 1e-10))) / math.sqrt(len(levels))
     return scores
 

@@ -38,6 +38,10 @@ class Fetched(NamedTuple):
     limit: int | None
     polled_at: float
 
+    @property
+    def has_more(self) -> bool:
+        return self.limit is not None and self.end < self.limit
+
 
 class Reading(Protocol):
     async def wanted(self, assigned: set[TP], generation: int) -> dict[TP, int | None]:
@@ -157,7 +161,7 @@ class _Consumer(driver.Consumer):
             batch.finish(False)
         if not all(batch.done.result() for batch in batches.values()):
             await asyncio.sleep(_POLL_S)
-        elif 0 < sum(len(batch.messages) for batch in batches.values()) < _RECORDS_PER_ROUND:
+        elif batches and not any(part.has_more for part in fetched.values()):
             await asyncio.sleep(max(0.0, next_round - self.loop.time()))
 
     def _still_in(self, generation: int) -> bool:

@@ -13,7 +13,7 @@ from .topics import ADMIN_ERRORS, Topics
 
 log = logging.getLogger(__name__)
 
-_MOST_AHEAD_S = 10.0
+_MOST_AHEAD_S, _UNRELATED_S, _STALLED_AFTER_S = 10.0, 3600.0, 10.0
 
 
 class Positions:
@@ -29,7 +29,8 @@ class Positions:
         self._sources: dict[tuple[str, int], str] = {}
         self._journalled: dict[TP, int] = {}
         self._goals: dict[TP, tuple[int, float]] = {}
-        self._behind: dict[TP, float] = {}  # inputs with more to read, and the time of the last message read
+        self._behind: dict[TP, tuple[float, float]] = {}
+        """For each input with more to read: the time of the last message read, and when that was read."""
 
     async def wanted(self, assigned: set[TP], generation: int) -> dict[TP, int | None]:
         if generation != self._generation:
@@ -45,9 +46,17 @@ class Positions:
         return inputs | {TP(self._journal, shard): at for shard, at in self._learner.positions().items()}
 
     def _ahead(self) -> set[TP]:
-        """A backlog is read in time order, or the small clicks would outrun their lists until no more could wait."""
-        oldest, recent = min(self._behind.values(), default=0.0), time.time() - _MOST_AHEAD_S
-        return {tp for tp, reached in self._behind.items() if oldest + _MOST_AHEAD_S < reached < recent}
+        """A backlog is read in time order, or the small clicks would outrun their lists until no more could wait.
+
+        Nothing waits for an input that has stalled, or whose times lie so far back that it is a backfill.
+        """
+        now = time.time()
+        moving = [reached for reached, read_at in self._behind.values() if now - read_at < _STALLED_AFTER_S]
+        return {
+            tp
+            for tp, (reached, _) in self._behind.items()
+            if reached < now - _MOST_AHEAD_S and any(_MOST_AHEAD_S < reached - other < _UNRELATED_S for other in moving)
+        }
 
     def batch(self, partition: TP, fetched: Fetched) -> Batch | None:
         source = self._sources.get(partition, partition.topic)
@@ -64,10 +73,10 @@ class Positions:
 
     def _note_progress(self, partition: TP, source: str, fetched: Fetched) -> None:
         self.through.setdefault(source, 0.0)
-        if fetched.limit is None or fetched.end >= fetched.limit:
+        if not fetched.has_more:
             self._behind.pop(partition, None)
         elif fetched.messages:
-            self._behind[partition] = fetched.messages[-1].timestamp / 1000
+            self._behind[partition] = fetched.messages[-1].timestamp / 1000, time.time()
         if fetched.limit is not None:
             limit, polled_at = self._goals.setdefault(partition, (fetched.limit, fetched.polled_at))
             if self._journalled[partition] >= limit:
