@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import time
 from collections.abc import Callable, Coroutine
@@ -130,6 +131,7 @@ class Learner:
         store = self._store
         shard = await asyncio.to_thread(Shard, self._model, store.partitions, lease.stored, store.sources, number)
         lease.stored = {}
+        await asyncio.to_thread(_return_freed_memory)
         if shard.progress.offset > lease.journal_end:
             raise IncompatibleStore(f"the journal of shard {number} ends before its checkpoint: was it deleted?")
         held = self._held[number] = _Held(shard, lease.journal_end, shard.progress.offset)
@@ -167,6 +169,12 @@ class Learner:
         for shard, write in writes.items():
             if await write is not None:
                 held.posted[shard] = entries[shard].offsets[-1]
+
+
+def _return_freed_memory() -> None:
+    """A restore frees about a tenth of what it loads, which glibc would keep."""
+    with contextlib.suppress(AttributeError):  # other C libraries
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 async def _at_most(event: asyncio.Event, seconds: float) -> None:

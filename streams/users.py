@@ -29,10 +29,12 @@ def _union(width: int, most: int, ours: bytes, theirs: bytes) -> bytes:
 
 
 def _by_activity(histories: dict[str, bytes]) -> dict[str, bytes]:
-    """Sorted with no object for each user, whose memory the process would keep."""
+    """It empties `histories`, and makes no object for each user, whose memory the process would keep."""
     times = np.fromiter(map(history.last_active, histories.values()), np.uint32, len(histories))
-    users = np.fromiter(histories, object, len(histories))[times.argsort(kind="stable")]
-    return {user: histories[user] for user in users}
+    order = times.argsort(kind="stable")
+    users, packed = (np.fromiter(column, object, len(order))[order] for column in (histories, histories.values()))
+    histories.clear()
+    return dict(zip(users, packed, strict=True))
 
 
 _MERGES = {
