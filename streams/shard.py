@@ -3,8 +3,10 @@
 Kafka, embedded mode, replay and the simulator all run this class. It does no I/O and reads no clock.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -107,44 +109,11 @@ class Shard:
         facts, ledger, join, at = self._unapplied(entry), self.progress.ledger, self._join, entry.at
         self._now = max(self._now, at)
         self._tally.advance(at)
-        imported, tombstones = entry.source == IMPORT, self._tombstones
-        identities, routes, items, listed, feedback = [], [], [], [], []
-        for fact in facts:
-            if isinstance(fact, Accepted) and fact.identity:
-                identities.append(fact.identity)
-                routes.append(fact.route)
-            if type(fact) is Acted:
-                items.append(fact.item)
-                feedback.append(fact)
-            elif type(fact) is Listed:
-                listed += fact.ranked
-                feedback.append(fact)
-        first_time = iter(self._remembered.add(identities, routes))
-        join.expect(feedback)
-        keys = keys_of(listed + items) if feedback else NO_KEYS
-        item_keys, listed_keys, start, end = iter(keys[len(listed) :].tolist()), keys.tobytes(), 0, 0
+        first_time, item_keys, list_keys = self._look_ahead(facts)
         for fact in facts:
             if isinstance(fact, Accepted):
-                item, counted = (next(item_keys), not fact.echo) if type(fact) is Acted else (0, True)
-                if type(fact) is Listed:
-                    start, end = end, end + 8 * len(fact.ranked)
-                ledger.received += counted
-                if fact.identity and not next(first_time):
-                    ledger.duplicate += counted
-                elif tombstones.times and tombstones.blocks(_user_of(fact), _time_of(fact, entry)):
-                    ledger.late += counted
-                    if isinstance(fact, Listed) and not join.open_decision(fact.decision):
-                        join.bar([fact.decision])
-                elif type(fact) is Acted:
-                    join.acted(fact, item, at, imported)
-                else:
-                    try:
-                        if type(fact) is Listed:
-                            join.listed(fact, listed_keys[start:end], at, imported)
-                        else:
-                            self._accept(fact, entry)
-                    except InvalidInput as error:
-                        self._reject(str(error), _as_sent(fact), entry)
+                keys = next(item_keys) if type(fact) is Acted else next(list_keys) if type(fact) is Listed else None
+                self._accept(fact, keys, not fact.identity or next(first_time), entry)
             elif isinstance(fact, Decision):
                 if self._tombstones.blocks(fact.user, fact.time):  # it was on its way
                     join.bar([fact.id])
@@ -231,14 +200,54 @@ class Shard:
             if offset > done or (offset == done and type(fact) is Acted and fact.echo)
         ]
 
-    def _accept(self, event: Accepted, entry: Entry) -> None:
-        if isinstance(event, Seen):
-            self._join.seen(event, entry.at, entry.source == IMPORT)
-        elif isinstance(event, Update):
-            self._update(event, entry)
-        elif isinstance(event, Aliased):
-            self._identities.alias(event.was, event.user, _time_of(event, entry))
-            self.progress.ledger.applied += 1
+    def _look_ahead(self, facts: list[Fact]) -> tuple[Iterator[bool], Iterator[int], Iterator[bytes]]:
+        """Hashes an entry's ids together: whether each identity is new, and the keys of interactions and of lists."""
+        identities, routes, items, listed, edges, feedback = [], [], [], [], [0], []
+        for fact in facts:
+            if isinstance(fact, Accepted) and fact.identity:
+                identities.append(fact.identity)
+                routes.append(fact.route)
+            if type(fact) is Acted:
+                items.append(fact.item)
+                feedback.append(fact)
+            elif type(fact) is Listed:
+                listed += fact.ranked
+                edges.append(8 * len(listed))
+                feedback.append(fact)
+        first_time = self._remembered.add(identities, routes)
+        self._join.expect(feedback)
+        keys = keys_of(listed + items) if feedback else NO_KEYS
+        packed = keys.tobytes()
+        return (
+            iter(first_time),
+            iter(keys[len(listed) :].tolist()),
+            (packed[start:end] for start, end in pairwise(edges)),
+        )
+
+    def _accept(self, event: Accepted, keys: Any, is_new: bool, entry: Entry) -> None:
+        ledger, join, imported = self.progress.ledger, self._join, entry.source == IMPORT
+        counted = not (type(event) is Acted and event.echo)
+        ledger.received += counted
+        try:
+            if not is_new:
+                ledger.duplicate += counted
+            elif self._tombstones.times and self._tombstones.blocks(_user_of(event), _time_of(event, entry)):
+                ledger.late += counted
+                if isinstance(event, Listed) and not join.open_decision(event.decision):
+                    join.bar([event.decision])
+            elif type(event) is Acted:
+                join.acted(event, keys, entry.at, imported)
+            elif type(event) is Listed:
+                join.listed(event, keys, entry.at, imported)
+            elif isinstance(event, Seen):
+                join.seen(event, entry.at, imported)
+            elif isinstance(event, Update):
+                self._update(event, entry)
+            elif isinstance(event, Aliased):
+                self._identities.alias(event.was, event.user, _time_of(event, entry))
+                ledger.applied += 1
+        except InvalidInput as error:
+            self._reject(str(error), _as_sent(event), entry)
 
     def _update(self, event: Update, entry: Entry) -> None:
         before = (self.users.tables if event.key == PROFILE else self._records)[event.key].get(event.name)

@@ -13,7 +13,7 @@ TUNED = {
     "dense": Settings("squared", 0.05, epsilon=0),
     "one-hot": Settings("squared", 0.15),
     "low": Settings("logistic", 0.75, epsilon=0),
-    "messy": Settings("squared", 0.15, logs=True),
+    "messy": Settings("logistic", 0.25, epsilon=0, ids=True, logs=True),
     "drifting": Settings("squared", 0.075, ids=True),
     "late": Settings("squared", 0.03, ids=True, wait=720),
 }

@@ -59,7 +59,7 @@ class Settings(NamedTuple):
     """
     squarecb  its gamma_scale, or 0 for ε-greedy slots
     ids       whether an item's id is a feature
-    logs      whether positive numbers are given as logarithms
+    logs      whether numbers are given as logarithms, less the mean of those so far
     wait      the slates for which a slate's clicks are awaited before it is learned
     """
 
@@ -83,7 +83,7 @@ class Vowpal:
             f"{explorer} --cb_type mtr -q ui --loss_function {settings.loss} -l {settings.rate} "
             f"--power_t {settings.power_t} --random_seed {seed} --quiet"
         )
-        self._texts, self._examples, self._open = {}, {}, {}
+        self._texts, self._examples, self._open, self._sums = {}, {}, {}, {}
 
     def add_items(self, slate, items):
         for item, fields in items.items():
@@ -117,6 +117,10 @@ class Vowpal:
         def feature(name, value):
             if isinstance(value, str):
                 return value
-            return f"{name}:{math.log(max(value, 1e-4)) if self._settings.logs else value:.4g}"
+            if self._settings.logs:
+                value, (total, count) = math.log(max(value, 1e-4)), self._sums.get(name, (0, 0))
+                self._sums[name] = total + value, count + 1
+                value -= (total + value) / (count + 1)
+            return f"{name}:{value:.4g}"
 
         return " ".join(feature(*named) for named in fields.items())

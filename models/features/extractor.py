@@ -39,6 +39,7 @@ from .origin import Origin
 from .popularity import CLICK_RATE, OWN_EFFECT, POPULAR, POPULARITY_FEATURES, TRENDING, fill_popularity
 from .profile import LEANING_FEATURES, Matches, fill_leanings
 
+# The families after popularity, in the order of their columns; and the columns of a visit's facts.
 _AFFINITY, _NUMBERS, _VECTORS, _MATCHES, _LEANINGS, _ORIGIN, _SITUATION, _CROSSES = range(8)
 _TIME, _UNTIL, _HISTORY_BYTES, _SITUATION_BYTES, _CANDIDATES, _SITUATION_NUMBERS = range(6)
 
