@@ -95,8 +95,8 @@ def compare_histories(copy, traffic):
 def compare_statistics(copy, traffic):
     """The sums of those features that the sender can work out by itself."""
     items, positions, rewards = map(np.array, zip(*traffic.slots, strict=True))
-    levels = np.log1p(list(PRICES.values()))
-    z = (np.log1p([PRICES[name] for name in items]) - levels.mean()) / (2 * levels.std())
+    levels = np.arcsinh(np.divide(list(PRICES.values()), 2))
+    z = (np.arcsinh([PRICES[name] / 2 for name in items]) - levels.mean()) / (2 * levels.std())
     x, bias = np.stack([np.ones(len(z)), z, z * z], axis=1), positions**-0.5
     columns = [copy.model.extractor.names.index(name) for name in ("bias", "level(price)", "level_squared(price)")]
     moments = copy.moments("search")
