@@ -73,11 +73,6 @@ def _extended(history: bytes, entries: bytes) -> bytes:
     return history[:8] + _trim(np.frombuffer(history, np.uint64, offset=8)).tobytes()
 
 
-def signals(history: bytes, now: float, until: float = math.inf) -> tuple[Keys, Signals]:
-    """The item of each event up to `until`, and its SHORT, WEEK, LONG, DISLIKE and SEEN strength at `now`."""
-    return signals_in(np.frombuffer(history, np.uint64), now, until)
-
-
 def events(history: bytes, until: float) -> tuple[Keys, FloatTable]:
     """The item of each event up to `until`, and its time and its weight, which is 0 for a sight."""
     return _events(np.frombuffer(history, np.uint64), until)
@@ -120,6 +115,7 @@ def _events(words: Keys, until: float) -> tuple[Keys, FloatTable]:
 
 @kernel
 def signals_in(words: Keys, now: float, until: float) -> tuple[Keys, Signals]:
+    """The item of each event up to `until`, and its SHORT, WEEK, LONG, DISLIKE and SEEN strength at `now`."""
     items, facts = _events(words, until)
     strengths = np.zeros((len(items), SIGNALS), np.float32)
     age = lasting = -1.0

@@ -4,6 +4,7 @@ import json
 
 import msgspec
 import numpy as np
+from shelfwise.models.history import signals_in
 from shelfwise.models.keys import keys_of
 from shelfwise.models.model import Model
 from shelfwise.schemas.config_file import parse_config
@@ -79,6 +80,10 @@ def ids(shelf):
 
 def balanced(ledger):
     return ledger["received"] == sum(count for state, count in ledger.items() if state != "received")
+
+
+def signals_of(packed, now):
+    return signals_in(np.frombuffer(packed, np.uint64), now, np.inf)
 
 
 class Shop:

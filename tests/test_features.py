@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from shelfwise.models import history
 from shelfwise.models.keys import KeyTable, key_of, keys_of
 from shelfwise.schemas.errors import InvalidInput
-from shop import CONFIG, NOW, Shop, action, item, listed
+from shop import CONFIG, NOW, Shop, action, item, listed, signals_of
 
 DAY = 86_400
 
@@ -128,7 +128,7 @@ def test_a_long_history_stays_small_and_keeps_the_favourite_and_the_latest(seed)
         packed = history.with_interaction(packed, int(rng.integers(10, 5000)), NOW - 3000 + step, 1.0)
         packed = history.with_seen(packed, rng.integers(10, 5000, 3, np.uint64).tobytes(), NOW - 3000 + step)
     packed = history.with_interaction(packed, 2, NOW, -1.0)
-    items, signals = history.signals(packed, NOW)
+    items, signals = signals_of(packed, NOW)
     assert len(packed) <= 12 * 1024
     assert signals[items == 1, history.LONG].sum() == pytest.approx(20, rel=0.01)
     assert signals[items == 2, history.DISLIKE].sum() == 1

@@ -6,9 +6,8 @@ from urllib.parse import quote
 
 import pytest
 from harness import eventually, run_command
-from shelfwise.models import history
 from shelfwise.streams.entries import Entry, Erase
-from shop import CONFIG, NOW, Shop, action, balanced, ids, impression, listed, records, user
+from shop import CONFIG, NOW, Shop, action, balanced, ids, impression, listed, records, signals_of, user
 
 DAY = 86_400
 AGAIN = CONFIG + '[templates.again]\nsources = ["history"]\n'
@@ -40,7 +39,7 @@ def test_an_alias_brings_the_visitors_history_profile_and_hides_and_their_late_c
     shop.restart(AGAIN)
     shop.publish(action("play", "folk0", shelf["decision"], None), action("play", "rock1", user="anon"))
     assert played(shop, "ann") == ["folk0", "jazz0", "rock0", "rock1"]
-    assert len(history.signals(shop.engine.shard.users.state("ann").history, shop.now)[0]) == 6, "each once"
+    assert len(signals_of(shop.engine.shard.users.state("ann").history, shop.now)[0]) == 6, "each once"
     assert b'"de"' in shop.engine.shard.users.state("ann").profile
     assert ids(shop.rank(candidates=["soul0"])) == ids(shop.rank(user="anon", candidates=["soul0"])) == []
     assert played(shop, "anon") == [], "whoever has the device next sees nothing of hers"

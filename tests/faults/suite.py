@@ -13,7 +13,7 @@ from shelfwise.models.counts import EXPOSURE, REWARD
 from shelfwise.models.keys import key_of, keys_of
 from shelfwise.models.statistics import ITEMS
 from shelfwise.streams.checkpoint import HISTORY
-from shop import Shop, balanced, item
+from shop import Shop, balanced, item, signals_of
 
 from .cluster import CONFIG, FAULTS, Cluster
 from .traffic import PRICES, Traffic
@@ -85,7 +85,7 @@ def compare_outcomes(service, traffic):
 def compare_histories(copy, traffic):
     names, found = {key_of(name): name for name in PRICES}, {}
     for user, packed in copy.engine.shard.users.tables[HISTORY].items():
-        keys, signals = history.signals(packed, copy.now)
+        keys, signals = signals_of(packed, copy.now)
         if len(keys):
             was_seen = signals[:, history.SEEN] > 0
             found[user] = [Counter(names[key] for key in keys[mask].tolist()) for mask in (~was_seen, was_seen)]
