@@ -12,6 +12,7 @@ from ..schemas.config import ALS_FIELD, ITEM_SEED, Config
 from ..schemas.values import FieldType, parse_words
 from .kernel import Bytes, DetailArrays, Floats, FloatTable, IntTable, ItemArrays, Rows, helper, kernel, prefetch
 from .keys import UNKNOWN, KeyTable, grown, keys_of
+from .levels import KNEE, POWER_COLUMNS, levels_of, powers_of, scales_of
 from .records import Record, decode_record
 from .taxonomy import HOLDERS, Taxonomy, folded
 
@@ -20,8 +21,6 @@ log = logging.getLogger(__name__)
 DEFAULT_KIND = "item"
 ABSENT, AVAILABLE, HIDDEN = 0, 1, 2
 START, COUNT, ROOM = 0, 1, 2
-YEAR_S = 365.25 * 86_400
-LINEAR_UP_TO = 2.0
 ALS_RUN = "als_run"
 """Vectors of different training runs cannot be compared, so only those with the highest run number count."""
 
@@ -33,7 +32,7 @@ class Catalogue:
     arena      rows of the taxonomy, grouped by item and, within an item, by field
     inherited  beside `arena`: whether the item holds the value only through one below it
     numbers    (items, len(number_fields))  NaN where missing; a date is Unix seconds
-    levels     the same on the scale of features: tamed by `level_of`, or years since 1970
+    levels     the same as levels, by `level_scale`
     vectors    for each vector field, (items, longest vector) of unit length
     """
 
@@ -54,9 +53,9 @@ class Catalogue:
         self.arena: Rows = np.zeros(1024, np.int32)
         self.inherited: Bytes = np.zeros(1024, np.uint8)
         self._arena_used = 0
-        self._is_date = np.array([self._declared[name] == "date" for name in self.number_fields], bool)
-        self._level_sums = np.zeros((3, len(self.number_fields)))
-        self.level_scale: FloatTable = self._scale()
+        self._is_date = [self._declared[name] == "date" for name in self.number_fields]
+        self._level_sums = np.zeros((len(self.number_fields), POWER_COLUMNS))
+        self.level_scale: FloatTable = scales_of(self._level_sums, self._is_date)
         self._finds_titles = any(template.like == ITEM_SEED for template in config.templates.values())
         self._titles = KeyTable()
         self._titled = self._titles.column(np.int32)
@@ -176,17 +175,13 @@ class Catalogue:
         declared: list[tuple[str, FieldType]] = [(name, self._declared[name]) for name in self.number_fields]
         parsed = [record.parsed(name, kind) for record in records for name, kind in declared]
         numbers = np.array(parsed, np.float64).reshape(len(rows), len(self.number_fields))
-        levels = level_of(numbers, self._is_date)
-        self._level_sums += _power_sums(levels) - _power_sums(self.levels.data[rows])
-        self.numbers.data[rows], self.levels.data[rows] = numbers, levels
-        self.level_scale = self._scale()
-
-    def _scale(self) -> FloatTable:
-        """(2, number fields): the mean of each field's levels, and 1 / their standard deviation."""
-        count, total, squares = self._level_sums
-        mean = total / np.maximum(count, 1)
-        variance = squares / np.maximum(count, 1) - mean**2
-        return np.stack([mean, 1 / np.sqrt(np.maximum(variance, 1e-8))])
+        columns = self._level_sums, numbers.T, self.numbers.data[rows].T, self._is_date
+        for sums, new, old, is_date in zip(*columns, strict=True):
+            sums += (powers_of(new.copy(), is_date) - powers_of(old.copy(), is_date)).sum(axis=0)
+        self.numbers.data[rows], knees = numbers, self.level_scale[KNEE]
+        self.level_scale = scales_of(self._level_sums, self._is_date)
+        stale = rows if np.array_equal(knees, self.level_scale[KNEE]) else slice(self.items.size)
+        self.levels.data[stale] = levels_of(self.numbers.data[stale], self.level_scale[KNEE])
 
     def _put_vectors(self, rows: Rows, records: list[Record]) -> None:
         for name, column in self.vectors.items():
@@ -209,17 +204,6 @@ def unit_vector(vector: list[float], length: int) -> Any:
     unit, vector = np.zeros(length, np.float32), vector[:length]
     unit[: len(vector)] = np.divide(vector, math.hypot(*vector) or 1)
     return unit
-
-
-def level_of(numbers: Any, is_date: Any) -> Any:
-    """Like a logarithm for prices and counts, and nearly linear for ratings, years and standard scores."""
-    return np.where(is_date, numbers / YEAR_S, np.arcsinh(numbers / LINEAR_UP_TO))
-
-
-def _power_sums(levels: FloatTable) -> FloatTable:
-    present = ~np.isnan(levels)
-    known = np.where(present, levels, 0)
-    return np.stack([present.sum(0), known.sum(0), (known**2).sum(0)])
 
 
 @helper

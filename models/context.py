@@ -12,8 +12,8 @@ from ..schemas import limits
 from ..schemas.config import CLOCK_FIELDS, Config
 from ..schemas.errors import InvalidInput, shown
 from ..schemas.values import PARSERS, FieldType, parse_number, parse_weekday
-from .catalogue import LINEAR_UP_TO
 from .keys import keys_of, qualified
+from .levels import GIVEN
 from .records import Record
 
 HOURS_PER_PART = 4
@@ -22,11 +22,15 @@ _CROSSED: tuple[FieldType, ...] = ("category", "number")
 
 
 class Situation(NamedTuple):
-    """Packed `keys` of the values that hold, and each one's index among the `facets`. `numbers` are levels or NaN."""
+    """Packed `keys` of the values that hold, and each one's index among the `facets`.
+
+    `numbers` has NaN for those that are missing, and `given` packs the others.
+    """
 
     keys: bytes
     facets: bytes
     numbers: tuple[float, ...]
+    given: bytes
 
 
 def facets(config: Config, *types: FieldType) -> list[str]:
@@ -90,7 +94,7 @@ class SituationReader:
     def __init__(self, config: Config) -> None:
         self._crossed = crossed_facets(config)
         self._distinct = DistinctValues()
-        self._numeric = facets(config, "number")
+        self._numeric = dict(zip(names := facets(config, "number"), keys_of(names).tolist(), strict=True))
         self._context_fields = [name for name, kind in config.context_fields.items() if kind in _CROSSED]
         self._situation = lru_cache(_CACHED_SITUATIONS)(self._work_out)
         self._user_fields: dict[str, FieldType] = {
@@ -116,9 +120,10 @@ class SituationReader:
             labels = [label for label in labels if self._distinct.admit(facet, label)]
             names += [qualified(facet, label) for label in labels]
             indices += [index] * len(labels)
-        given = map(known.get, self._numeric)
-        numbers = tuple(math.asinh(one / LINEAR_UP_TO) if isinstance(one, float) else math.nan for one in given)
-        return Situation(keys_of(names).tobytes(), np.array(indices, np.int32).tobytes(), numbers)
+        numbers = tuple(one if isinstance(one, float) else math.nan for one in map(known.get, self._numeric))
+        given = [pair for pair in zip(self._numeric.values(), numbers, strict=True) if not math.isnan(pair[1])]
+        packed = keys_of(names).tobytes(), np.array(indices, np.int32).tobytes()
+        return Situation(*packed, numbers, np.array(given, GIVEN).tobytes())
 
 
 def _band(number: float) -> str:

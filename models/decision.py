@@ -73,6 +73,8 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     seed_level   in the taxonomy, from 1; 0 for none
     shadow       packed float32: for another system's list, our own rank of each slot
     reasons      packed, for its receipt
+    numbers      packed, of its situation
+    own_effects  like `predictions`: what the item's own counts added
     """
 
     id: str
@@ -105,3 +107,5 @@ class Decision(msgspec.Struct, array_like=True, tag=0, gc=False):
     seed_level: int = 0
     shadow: bytes = b""
     reasons: bytes = b""
+    numbers: bytes = b""
+    own_effects: bytes = b""

@@ -11,7 +11,7 @@ from .bandits.position import LEARNED_SLOTS, PositionBias
 from .catalogue import Catalogue
 from .decision import Decision
 from .features.base import Query
-from .features.extractor import Extractor, without_own_counts
+from .features.extractor import Extractor, predicted
 from .features.seeds import seed_features
 from .features.shelves import SHELF_FEATURES
 from .kernel import FeatureMatrix, Keys, Rows
@@ -114,16 +114,20 @@ class Model:
         decay, time, situation = self.config.templates[template].position_decay, visit.time, visit.situation.keys
         bias = self.positions.packed(template, decay, time, offset, len(items), shelf_bias, pins := tuple(pins))
         layout = self.extractor.prior.layout
-        return Decision(name, user, template, time, tuple(items), keys, layout, b"", b"", bias, situation, pins)
+        decision = Decision(name, user, template, time, tuple(items), keys, layout, b"", b"", bias, situation, pins)
+        decision.numbers = visit.situation.given
+        return decision
 
     def complete(self, template: str, decisions: Sequence[Decision], visits: Sequence[Visit], x: FeatureMatrix) -> None:
         """`x` has a row for each of their slots."""
         features, row_bytes, start = x.data.cast("B") if len(x) else b"", 4 * x.shape[1], 0
-        predictions = without_own_counts(x, self.statistics.posterior(template).mean).tobytes()
+        both = predicted(x, self.statistics.posterior(template).mean).tobytes()
+        predictions, own_effects = both[: 4 * len(x)], both[4 * len(x) :]
         for decision in decisions:
             end = start + min(len(decision.items), LEARNED_SLOTS)
             decision.features = bytes(features[row_bytes * start : row_bytes * end])
             decision.predictions = predictions[4 * start : 4 * end]
+            decision.own_effects = own_effects[4 * start : 4 * end]
             start += len(decision.items)
         for decision, visit in zip(decisions, visits, strict=True) if template in self._logs_pairs else ():
             keys = np.frombuffer(decision.keys, np.uint64)[:LEARNED_SLOTS]

@@ -7,9 +7,11 @@ import numpy as np
 from ..schemas.config import Config
 from .bandits.lints import Posterior, Rate
 from .bandits.moments import Moments
+from .context import facets
 from .counts import EXPECTED, Counts, DriftingCounts
 from .kernel import Floats, FloatTable, Keys, Rows
-from .keys import KeyTable
+from .keys import KeyTable, keys_of
+from .levels import POWER_COLUMNS, scales_of
 
 POPULARITY, TREND = EXPECTED + 1, EXPECTED + 2
 ITEM_COLUMNS = TREND + 1
@@ -17,6 +19,7 @@ _TREND_HALF_LIFE_S = 86_400.0
 _RECENT_STRENGTHS = 4
 
 ITEMS, CELLS, CHOICES, POSITIONS, REACTIONS = "items", "cells", "choices", "positions", "reactions"
+NUMBERS = "numbers"
 
 WINDOWS_S = (7 * 86_400.0, 14 * 86_400.0)
 
@@ -25,10 +28,12 @@ def half_lives(config: Config) -> dict[str, Floats]:
     """For each table of counts, the half-life of each column.
 
     ITEMS      by item: EXPOSURE, REWARD, EXPECTED, and interactions as POPULARITY and as TREND
-    CELLS      by template and category value, and the same within a context value: EXPOSURE, REWARD
+    CELLS      by template and category value, and the same within a context value: EXPOSURE, and REWARD
+               less the items' own effects
     CHOICES    by seed or by a page's template, and the same within a context value: EXPOSURE, REWARD, EXPECTED
     POSITIONS  by the position that a slot was meant for and the one it got: impressions, clicks
     REACTIONS  by item, for scorers: sights, positive and negative ones; in all, and for each of WINDOWS_S
+    NUMBERS    by number field of the context or the user: the powers of its levels, once for each shelf seen
 
     Sums that fade with a window's length as their mean life stand for the window, and still add up across shards.
     """
@@ -39,6 +44,7 @@ def half_lives(config: Config) -> dict[str, Floats]:
         CHOICES: np.full(3, usual),
         POSITIONS: np.full(2, 4 * usual),  # a screen's layout outlasts tastes, and swaps are scarce
         REACTIONS: np.repeat([usual, *(np.log(2) * window for window in WINDOWS_S)], 3),
+        NUMBERS: np.full(POWER_COLUMNS, usual),
     }
 
 
@@ -74,7 +80,10 @@ class Statistics:
             CHOICES: self.choices,
             POSITIONS: Counts(KeyTable(), columns[POSITIONS]),
             REACTIONS: Counts(KeyTable(), columns[REACTIONS]),
+            NUMBERS: Counts(KeyTable(), columns[NUMBERS]),
         }
+        self._number_rows = self.counts[NUMBERS].table.intern(keys_of(facets(config, "number")))
+        self.situation_scale = self._situation_scale()
         self.moments = {name: Moments.zero(prior.layout) for name, prior in priors.items()}
         self.version = 0
         self.as_of = 0.0
@@ -114,7 +123,13 @@ class Statistics:
         self.choices.settle(_RECENT_STRENGTHS * choice_rate.strength, 1 - min(0.5, choice_rate.mean))
         self.counts[POSITIONS].take_touched()
         self.counts[REACTIONS].take_touched()
+        if len(self.counts[NUMBERS].take_touched()):
+            self.situation_scale = self._situation_scale()
         return self.counts[ITEMS].take_touched()
+
+    def _situation_scale(self) -> FloatTable:
+        sums = self.counts[NUMBERS].sums.data[self._number_rows]
+        return scales_of(sums, [False] * len(sums))
 
     def _advance(self, time: float) -> None:
         if time > self.as_of:

@@ -14,9 +14,21 @@ from ..models.bandits.position import LEARNED_SLOTS, MEASURED_SLOTS, position_ke
 from ..models.counts import EXPECTED, EXPOSURE, REWARD
 from ..models.decision import Choice, Decision
 from ..models.kernel import Bytes, ByteTable, FloatTable, Keys, Rows, kernel
-from ..models.keys import unpacked
+from ..models.keys import summed_by_key, unpacked
+from ..models.levels import GIVEN, powers_of
 from ..models.model import Model
-from ..models.statistics import CELLS, CHOICES, ITEM_COLUMNS, ITEMS, POPULARITY, POSITIONS, REACTIONS, TREND, WINDOWS_S
+from ..models.statistics import (
+    CELLS,
+    CHOICES,
+    ITEM_COLUMNS,
+    ITEMS,
+    NUMBERS,
+    POPULARITY,
+    POSITIONS,
+    REACTIONS,
+    TREND,
+    WINDOWS_S,
+)
 from ..schemas.answers import TemplateTotals
 from .buckets import bucket_of
 from .checkpoint import Progress
@@ -117,6 +129,8 @@ class Evidence:
         if self._counts_reactions:
             before, after = (_reactions(flags[when] != 0, rewards[when]) for when in (0, 1))
             yield REACTIONS, keys, after - before
+        if any(one.numbers for one in decisions):
+            yield from _number_counts(group)
 
         bias = examined(flags, unpacked([one.bias for one in decisions], np.float64).reshape(-1, 2))
         situations = [one.situation for one in decisions]
@@ -131,7 +145,10 @@ class Evidence:
         yield ITEMS, keys, change
         catalogue, cells = self._model.catalogue, self._model.extractor.crosses.cells
         rows = catalogue.items.find(keys)
-        yield CELLS, *cells(catalogue, template, rows, unpacked(situations), ranges, change)
+        # Or a value would get the credit for its best items, which are the ones that are shown.
+        own_effects = unpacked([one.own_effects or bytes(len(one.predictions)) for one in decisions], np.float32)
+        rest = _change(bias, rewards - bias * own_effects.take(learned), predictions, EXPECTED + 1)
+        yield CELLS, *cells(catalogue, template, rows, unpacked(situations), ranges, rest)
 
     def _count_traffic(self, template: str, changes: FloatTable) -> None:
         totals, (seen, successes, reward, unreported) = (
@@ -209,6 +226,12 @@ def _interest_counts(interest: list[tuple[int, float]]) -> _Counts:
     values = np.zeros((len(keys), ITEM_COLUMNS))
     values[:, POPULARITY] = values[:, TREND] = weights
     yield ITEMS, np.array(keys, np.uint64), values
+
+
+def _number_counts(group: list[_Touched]) -> _Counts:
+    first_seen = (opened for opened, before, _ in group if not any(before) and any(opened.slots.flags))
+    given = unpacked([opened.decision.numbers for opened in first_seen], GIVEN)
+    yield NUMBERS, *summed_by_key(given["field"].copy(), powers_of(given["number"].copy(), False))
 
 
 def _reactions(seen: Any, rewards: Any) -> FloatTable:

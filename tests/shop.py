@@ -140,6 +140,12 @@ class Shop:
         request = msgspec.convert({"user": "ann", **request}, PageRequest)
         return msgspec.to_builtins(self.engine.page(request, self.now))
 
+    def candidates(self, **request):
+        """The pool of each shelf of a page."""
+        request, drafts = msgspec.convert({"user": "ann", **request}, PageRequest), []
+        self.engine._ranker.page(request, request.user, self.engine.shard.users.state(request.user), self.now, drafts)
+        return [draft.pool for draft in drafts]
+
     def features(self, items, user="ann", context=None, template="search"):
         """By name, a value for each item."""
         visit = self.model.visit(self.engine.shard.users.state(user), context or {}, self.now)

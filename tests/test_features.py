@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from shelfwise.models import history
 from shelfwise.models.keys import KeyTable, key_of, keys_of
 from shelfwise.schemas.errors import InvalidInput
-from shop import CONFIG, NOW, Shop, action, item, listed, signals_of
+from shop import CONFIG, NOW, Shop, action, item, listed, records, signals_of
 
 DAY = 86_400
 
@@ -65,6 +65,18 @@ def test_click_rate_and_popularity_come_from_everyone():
     assert np.sign(features["popularity"]).tolist() == [0, 1, 0]
 
 
+def test_a_genre_gets_less_credit_for_one_hit_than_for_the_same_plays_spread_over_it():
+    def credit(played):
+        shop, shown = Shop(catalogue=records(20)), [f"{genre}{at}" for at in range(10) for genre in ("jazz", "rock")]
+        for user in range(300):
+            shop.publish(
+                listed(1, shown[user % 20 :] + shown[: user % 20], user), action("play", played(user), 1, user)
+            )
+        return shop.features(["jazz19"], user="new")["click_rate(genre)"][0]
+
+    assert credit(lambda _: "jazz0") < 0.8 * credit(lambda user: f"jazz{user * 7 % 10}")
+
+
 @pytest.mark.parametrize(
     ("facet", "values"), [("device", ("phone", "speaker")), ("hour", (8, 22)), ("weekday", ("Mon", 5))]
 )
@@ -77,19 +89,6 @@ def test_context_changes_the_ranking_through_crosses(facet, values):
     for value, wanted in zip(values, ("jazz1", "rock1"), strict=True):
         shelf = shop.rank(candidates=["rock1", "jazz1"], user="new", context={facet: value})
         assert shelf["items"][0]["item"] == wanted
-
-
-@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0.01, 0.02), (40_000, 90_000), (1990, 2010)])
-def test_a_number_in_the_context_acts_alike_in_any_unit(low, high):
-    config = '[item_fields]\nprice="number"\n[context_fields]\nbudget="number"\n[templates.search]\nsources=["request"]'
-    shop = Shop(config, [item("cheap", price=5), item("dear", price=500)])
-    for user in range(200):
-        shop.publish(listed(1, ["cheap", "dear"], user, context={"budget": (low, high)[user % 2]}))
-    products = [
-        shop.features(["cheap", "dear"], context=context)["product(z(budget), price)"]
-        for context in ({"budget": float(low)}, {"budget": float(high)}, {})
-    ]
-    assert np.array(products) == pytest.approx(np.array([[0.5, -0.5], [-0.5, 0.5], [0, 0]]), abs=0.01)
 
 
 def test_a_profile_is_context_too():
@@ -134,10 +133,10 @@ def test_a_long_history_stays_small_and_keeps_the_favourite_and_the_latest(seed)
     assert signals[items == 2, history.DISLIKE].sum() == 1
 
 
-def test_the_scales_of_a_contexts_numbers_take_no_room_from_other_features():
+def test_the_standard_score_of_a_contexts_number_takes_no_room_from_other_features():
     config = CONFIG.replace("[context_fields]", '[context_fields]\nspeed = "number"')
     names = Shop(config).model.extractor.names
-    assert Shop(config + f"[learning]\nmax_features = {len(names) - 2}").model.extractor.names == names
+    assert Shop(config + f"[learning]\nmax_features = {len(names) - 1}").model.extractor.names == names
 
 
 def test_crosses_give_way_to_the_feature_limit_and_fields_do_not():

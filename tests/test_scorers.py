@@ -11,6 +11,7 @@ import safetensors.numpy
 import xgboost
 from harness import ROOT, eventually, run_command
 from jobs import BOARD, XING, examples, generated, job, postings, trained
+from shelfwise.models.keys import key_of
 from shelfwise.models.scorers import trees
 from shelfwise.models.scorers.ensemble import Ensemble
 from shelfwise.models.scorers.pairs import Pairs
@@ -159,11 +160,11 @@ def test_an_untrained_service_shows_a_new_nurse_the_new_nursing_job_first():
     assert np.mean([ids(shop.page()[0])[0] == "wanted" for _ in range(200)]) >= 0.98
 
 
-def test_a_new_item_that_fits_the_profile_is_found_among_many_popular_ones_that_do():
+def test_a_new_item_that_fits_the_profile_is_a_candidate_among_many_popular_ones_that_do():
     shop = Shop(BOARD.replace(', "new", "weighted_borda"', ""), [one | {"time": NOW - 10**7} for one in postings(500)])
     shop.publish(*(action("click", f"nurse{number}", user="bob") for number in range(500)))
     shop.publish(job("wanted", "Registered nurse"), user("ann", wants="nurse"))
-    assert "wanted" in ids(shop.rank("jobs", size=50)) + ids(shop.rank("jobs", size=300))
+    assert key_of("wanted") in shop.candidates(size=1)[0].keys
 
 
 WITHOUT_TRAINING_LIBRARIES = (

@@ -26,6 +26,7 @@ from ..visit import Visit
 from .lints import POOL_DRAWS, Posterior
 
 _OWN_STRENGTH, _CROSS_STRENGTH = 1.0, 4.0  # times the exposure that brings about three clicks
+_OWN_LUCK = 2.0
 _TASTE_FACETS = {"likes_familiar": (0.1, 0.3), "likes_new": (0.15, 0.3), "history": (1e-9, 5, 25)}
 _TASTE_KEYS = [
     [keys_of([qualified(f"taste.{name}", str(band))]).tobytes() for band in range(len(edges) + 1)]
@@ -81,7 +82,8 @@ class Chooser:
         posterior, cells = statistics.posterior(self.name), statistics.choices
         known = cells.table.slots, cells.current.data, posterior.mean, posterior.rate.spread, posterior.rate.strength
         features, variances = _with_effects(self._key, x, subjects, crossed, situation, facets, self._facets, *known)
-        return Options(posterior, features, posterior.noise * np.sqrt(variances), subjects, crossed, situation)
+        deviations = _OWN_LUCK * posterior.noise * np.sqrt(variances)
+        return Options(posterior, features, deviations, subjects, crossed, situation)
 
     def choice(self, options: Options, index: int) -> Choice:
         features = options.features[index]

@@ -13,7 +13,7 @@ BIAS = 0
 """The column of the constant feature, in every layout."""
 
 PRIOR_PRECISION = 16.0
-DRAW_SCALE = 0.5  # the textbook's 1 explores far more than it needs to
+DRAW_SCALE = 0.25  # the textbook's 1 explores far more than it needs to
 POOL_DRAWS = 256
 UNIT_LOGISTIC = math.sqrt(3) / math.pi
 """The scale of logistic noise of variance 1. Its long tails retry an option that started badly."""
@@ -44,7 +44,7 @@ class Posterior:
 
         precision = λI + Σ p·xx'
         mean      = precision⁻¹ (λθ₀ + Σ r·x)
-        draw      ~ N(mean, (0.5 σ)² precision⁻¹),  σ the residual standard deviation
+        draw      ~ N(mean, (σ / 4)² precision⁻¹),  σ the residual standard deviation
 
     `prior` is θ₀ in units of the reward's spread, so the scale of the rewards changes no ranking.
     """

@@ -41,9 +41,10 @@ class Likeness(NamedTuple):
 
 
 class Luck(NamedTuple):
-    """A Thompson draw of how far each candidate, and each of its values, may lie from its record so far.
+    """A draw of how far each candidate, and each of its values, may lie above its record so far.
 
     Families add to `drawn`, in units of the posterior's noise. Without it, what starts badly is never tried again.
+    It is narrow and centred on a hope: a wide one would mostly shuffle the slots that earn most.
     """
 
     seed: int

@@ -22,7 +22,7 @@ RAREST_SHARE = 1 / 256
 """A value that fewer items hold gets no cells: it would fill them too slowly to pay for them."""
 _VALUES_PER_ITEM = 32
 _FIRST_CELLS = 512
-_VALUE_LUCK = 1.5  # several features repeat one value's bad start, so its draw must be wider to outweigh them
+_HOPE = 5.0  # several features repeat one value's bad start, and this must outweigh them
 
 
 class Crosses:
@@ -131,7 +131,7 @@ def fill_crosses(
                 for effect in range(columns.shape[1]):
                     effects[used, effect] = bounded(effects[used, effect] / spread)
                 if len(luck):
-                    effects[used, -1] = _VALUE_LUCK * math.sqrt(variance) * luck_of(seed, value_keys[value])
+                    effects[used, -1] = math.sqrt(variance) * (_HOPE + luck_of(seed, value_keys[value]))
             at, part = worked_out[subject], 1 / in_field[field]
             if len(luck):
                 luck[index] += effects[at, -1] * part

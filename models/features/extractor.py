@@ -21,7 +21,6 @@ from ..kernel import (
     Rows,
     Signals,
     Slots,
-    Weights,
     kernel,
     prefetch,
 )
@@ -97,7 +96,7 @@ class Extractor:
         items = catalogue.arrays(), catalogue.details(), catalogue.size * RAREST_SHARE
         counted = counts.sums.data, counts.totals, catalogue.items.size, *statistics.overall_rate()
         celled = self._template_keys[query.template], cells.table.slots, cells.current.data, *posterior.rate
-        learned = statistics.moments[query.template].gram, posterior.mean, *query.luck
+        learned = statistics.situation_scale, posterior.mean, *query.luck
         arguments: Any = candidates + visits + items + counted + celled + learned
         _fill(*arguments)
         for fill, first in self._in_numpy:
@@ -118,15 +117,16 @@ class Extractor:
 
 
 @kernel
-def without_own_counts(x: Signals, weights: Floats) -> Weights:
-    """The reward that each item would be expected to earn if nothing were known of its own record."""
-    others, rewards = weights.copy(), np.zeros(len(x), np.float32)
+def predicted(x: Signals, weights: Floats) -> Signals:
+    """(2, items): the reward that each would earn if nothing were known of its own record, and what its rewards add."""
+    others, rewards = weights.copy(), np.zeros((2, len(x)), np.float32)
     others[CLICK_RATE] = others[POPULAR] = others[TRENDING] = others[OWN_EFFECT] = 0
     for index in range(len(x)):
         reward = 0.0
         for column in range(len(others)):
             reward += x[index, column] * others[column]
-        rewards[index] = reward
+        rewards[0, index] = reward
+        rewards[1, index] = x[index, CLICK_RATE] * weights[CLICK_RATE] + x[index, OWN_EFFECT] * weights[OWN_EFFECT]
     return rewards
 
 
@@ -158,7 +158,7 @@ def _fill(
     mean: float,
     spread: float,
     strength: float,
-    gram: FloatTable,
+    situation_scale: FloatTable,
     weights: Floats,
     seed: Key,
     all_luck: OutFloats,
@@ -188,7 +188,7 @@ def _fill(
         )
         slots, own, values, subjects = subjects_of(keys, rows, spans, arena)
         fill_popularity(out, keys, rows, counted, created, now, weights, seed, luck)
-        scores = fill_situation(out, firsts[_SITUATION], visit[_SITUATION_NUMBERS:], gram)
+        scores = fill_situation(out, firsts[_SITUATION], visit[_SITUATION_NUMBERS:], situation_scale)
         fill_numbers(out, firsts[_NUMBERS], rows, details, is_date, past_rows, signals, scores, now)
         situation, facets, first = situations[held], all_facets[held], firsts[_CROSSES]
         fill_crosses(

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from ...schemas.config import Config
-from ..catalogue import YEAR_S, Catalogue
+from ..catalogue import Catalogue
 from ..context import facets
 from ..history import LONG
 from ..kernel import DetailArrays, FeatureMatrix, allocating, helper
+from ..levels import CENTRE, KNEE, UNIT, YEAR_S, level_of
 from .base import Feature, Query, bounded
 
 _FRESH_FOR_YEARS = 30 / 365.25
 _PER_FIELD = 3
 _SHRINK = 2.0
-_LEVEL_UNIT = 8.0
 
 
 def number_features(config: Config) -> list[Feature]:
@@ -39,23 +39,19 @@ def number_features(config: Config) -> list[Feature]:
 
 
 def situation_features(config: Config) -> list[Feature]:
-    """The level of each of the situation's numbers, and whether it is given. Their moments give its usual spread."""
-    return [Feature(f"{name}({facet})") for facet in facets(config, "number") for name in ("situation", "given")]
+    """Each of the situation's numbers as a standard score, so that its products need not stand in for it."""
+    return [Feature(f"z({facet})") for facet in facets(config, "number")]
 
 
 @allocating
-def fill_situation(out: Any, first: int, levels: Any, gram: Any) -> Any:
+def fill_situation(out: Any, first: int, numbers: Any, scale: Any) -> Any:
     """Returns the standard scores, shrunk so that many weigh as much as one."""
-    scores = np.zeros(len(levels))
-    for facet, level in enumerate(levels):
-        if math.isnan(level):
-            continue
-        value, column = bounded(level / _LEVEL_UNIT), first + 2 * facet
-        out[:, column], out[:, column + 1] = value, 1
-        # This visit counts too, which bounds the scores of the first few.
-        exposure = max(0.0, gram[column + 1, column + 1]) + 1
-        mean, square = (gram[column, column + 1] + value) / exposure, (gram[column, column] + value**2) / exposure
-        scores[facet] = bounded((value - mean) / math.sqrt(max(square - mean**2, 1e-10))) / math.sqrt(len(levels))
+    scores = np.zeros(len(numbers))
+    for facet, number in enumerate(numbers):
+        if not math.isnan(number):
+            score = (level_of(number, scale[KNEE, facet]) - scale[CENTRE, facet]) * scale[UNIT, facet]
+            scores[facet] = bounded(score) / math.sqrt(len(numbers))
+            out[:, first + facet] = scores[facet] / 2
     return scores
 
 
@@ -74,7 +70,7 @@ def fill_numbers(
     (_, _, levels, scale, _), year = details, now / YEAR_S
     for field in range(levels.shape[1]):
         column = first + field * (_PER_FIELD + len(situation))
-        centre, unit = scale[0, field], scale[1, field] / 2
+        centre, unit = scale[CENTRE, field], scale[UNIT, field] / 2
         liked = weight = 0.0
         for event, row in enumerate(history):
             if signals[event, LONG] > 0 and not math.isnan(levels[row, field]):

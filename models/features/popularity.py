@@ -22,7 +22,8 @@ predicted, shrunk towards zero."""
 CLICK_RATE, POPULAR, TRENDING, NEWLY_ADDED, OWN_EFFECT = range(1, 6)
 
 _NEW_FOR_S = 7 * 86_400.0
-_ITEM_LUCK = 0.5
+_OWN_STRENGTH = 2.5  # less is left to explain once the other features have had their say
+_HOPE, _LUCK = 2.5, 0.25
 
 
 @helper
@@ -30,19 +31,19 @@ def fill_popularity(
     out: Any, keys: Any, rows: Any, counted: Any, created: Any, now: float, weights: Any, seed: Any, luck: Any
 ) -> None:
     sums, totals, items, mean, spread, strength = counted
-    scale = _ITEM_LUCK * trust(weights[CLICK_RATE] + weights[OWN_EFFECT], spread)
+    scale = trust(weights[CLICK_RATE] + weights[OWN_EFFECT], spread)
     for index, row in enumerate(rows):
         exposure = max(0.0, sums[row, EXPOSURE])
-        shrunk = 1 / ((exposure + strength) * spread)
+        weighed = exposure + _OWN_STRENGTH * strength
         out[index, 0] = 1
-        out[index, CLICK_RATE] = bounded((sums[row, REWARD] - mean * exposure) * shrunk)
+        out[index, CLICK_RATE] = bounded((sums[row, REWARD] - mean * exposure) / ((exposure + strength) * spread))
         out[index, POPULAR] = _against_usual(sums[row, POPULARITY], totals[POPULARITY] / items)
         out[index, TRENDING] = _against_usual(sums[row, TREND], totals[TREND] / items)
-        out[index, OWN_EFFECT] = bounded((sums[row, REWARD] - sums[row, EXPECTED]) * shrunk)
+        out[index, OWN_EFFECT] = bounded((sums[row, REWARD] - sums[row, EXPECTED]) / (weighed * spread))
         age = max(0.0, now - created[row]) if created[row] else 0.0
         out[index, NEWLY_ADDED] = _NEW_FOR_S / (_NEW_FOR_S + age)
         if len(luck):
-            luck[index] += scale * luck_of(seed, keys[index]) / math.sqrt(exposure + strength)
+            luck[index] += scale * (_HOPE + _LUCK * luck_of(seed, keys[index])) / math.sqrt(weighed)
 
 
 @helper

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...schemas.config import Config
-from ..catalogue import Catalogue, level_of
+from ..catalogue import Catalogue
 from ..history import LONG
 from ..kernel import FeatureMatrix, Rows, helper
+from ..levels import KNEE, UNIT, levels_of
 from ..matching import RARITY, SHARED, Matched, Wants
 from ..taste import newness
 from .base import BOUND, Feature, Query
@@ -43,8 +44,9 @@ class Matches:
             x[:, labels : 2 * labels] = 1 - 0.7 ** overlaps[..., RARITY]
         if numbers:
             columns, x = matched.number_columns, x[:, 2 * labels :]
-            gaps = catalogue.levels.data[rows][:, columns] - level_of(wants.numbers, matched.is_date)
-            gaps *= catalogue.level_scale[1, columns] / 2
+            scale = catalogue.level_scale
+            gaps = catalogue.levels.data[rows][:, columns] - levels_of(wants.numbers[None], scale[KNEE, columns])
+            gaps *= scale[UNIT, columns] / 2
             x[:, : 2 * numbers] = np.fmin(np.fmax(np.concatenate([gaps, -gaps], axis=1), 0), BOUND)
         for column, (item, user, _) in enumerate(matched.vectors, first + 2 * (labels + numbers)):
             if (item, user) in wants.vectors:

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...schemas.config import Config
 from ...schemas.values import FieldType
-from ..catalogue import COUNT, START, YEAR_S, Catalogue
+from ..catalogue import COUNT, START, Catalogue
 from ..kernel import FeatureMatrix, ItemArrays, Keys, OutTokens, Rows, kernel
 from ..keys import qualified
+from ..levels import YEAR_S
 from ..matching import SHARED, Matched, Wants
 from ..records import Record
 from ..taxonomy import FIELD, HOLDERS, folded

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import math
 import random
 import threading
 import time
@@ -9,7 +10,7 @@ from collections import Counter, defaultdict
 
 from shop import action, ids, impression, listed
 
-PRICES = {f"item-{number}": 1 + number**2 for number in range(40)}
+PRICES = {f"item-{number}": 2 * math.sinh(1 + number / 20) for number in range(40)}  # even levels
 TOPICS = {"alias": "users", "impression": "impressions", "interaction": "interactions"}
 AWAY = (OSError, http.client.HTTPException)
 
