@@ -5,11 +5,11 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 
 .PHONY: demo test lint bench growth sizing faults cold-start evidence
 
-demo: .venv/installed
+demo: .venv/installed-core
 	$(BIN)/shelfwise demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -43,16 +43,8 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv"
-	$(PIP) --editable .
+	$(PIP) --editable '.$(if $(filter-out core,$*),[$*])'
 	$(BIN)/python -c 'import shelfwise.streams.engine'  # compiles the numba kernels
-	touch $@
-
-.venv/installed-dev: .venv/installed
-	$(PIP) --editable '.[dev]'
-	touch $@
-
-.venv/installed-bench: .venv/installed-dev
-	$(PIP) --editable '.[bench]'
 	touch $@

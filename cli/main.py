@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 
@@ -44,6 +46,7 @@ app.command(operations.restore)
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the last collections would take half a second
     try:
         app()
     except (InvalidInput, IncompatibleStore, ServiceError, BrokerUnavailable) as error:

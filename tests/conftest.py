@@ -12,6 +12,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A test's broker ends before Java's optimising compiler would pay for itself.
+os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+
+LONGEST = ("kafka", "faults", "learning", "storage", "scorers", "service", "evaluate", "docs", "kafka_security", "fuzz")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that none runs alone at the end."""
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _one_blas_thread():
