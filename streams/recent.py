@@ -14,6 +14,7 @@ from ..models.visit import UserState
 from ..schemas.config import Config
 
 _KEPT_S, _MOST = 60.0, 50_000
+_SWEEP_INTERVAL_S = 0.02
 
 
 class Recent:
@@ -25,14 +26,12 @@ class Recent:
         self._by_user: dict[str | None, deque[Decision]] = {}
         self._away_s = config.remembered_s
         self._is_pending = is_pending
+        self._swept_at = 0.0
 
     def add(self, decision: Decision) -> None:
-        order = self._order
-        while order and (
-            len(order) >= _MOST or order[0].time < decision.time - _KEPT_S or not self._is_pending(order[0])
-        ):
-            self._forget(order.popleft())
-        order.append(decision)
+        if abs(decision.time - self._swept_at) > _SWEEP_INTERVAL_S:
+            self._sweep(decision.time)
+        self._order.append(decision)
         self.by_id[decision.id] = decision
         if decision.user and decision.template in self._away_s:
             self._by_user.setdefault(decision.user, deque()).append(decision)
@@ -43,6 +42,11 @@ class Recent:
                 state, served=with_served(state.served, decision, self._away_s[decision.template])
             )
         return state
+
+    def _sweep(self, now: float) -> None:
+        order, self._swept_at = self._order, now
+        while order and (len(order) >= _MOST or order[0].time < now - _KEPT_S or not self._is_pending(order[0])):
+            self._forget(order.popleft())
 
     def _forget(self, decision: Decision) -> None:
         del self.by_id[decision.id]

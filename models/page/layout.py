@@ -1,14 +1,17 @@
 """Lays out a page: which templates suit the visit, in what order, with no item twice and no twin or thin shelves."""
 
 import random
+from bisect import bisect_left
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
 from ...schemas.config import Page
 from ..bandits.choice import Options
-from ..features.shelves import describe_shelf
+from ..features.shelves import describe_shelves
 from ..habits import habits_in
+from ..kernel import IntTable, Slots
 from ..keys import NO_KEYS, joined, keys_of, qualified
 from ..model import Model
 from .brief import Brief, Briefs, Call
@@ -17,6 +20,7 @@ from .offers import Offer, Offers
 from .seed import NO_SEED, Part, Seeds
 
 _DEFAULT_PAGE_SIZE = 5
+_CACHED_PAGES = 64
 _COUNTED_REPEATS = 3  # later shelves of a template share the effects of its third
 
 Arm = tuple[str, int]
@@ -71,25 +75,21 @@ class Layout:
         return [placed[meant][1] for meant in shown]
 
     def _weigh(self, call: Call, page: str, arms: list[Arm], offers: dict[str, Offer]) -> Options:
-        habits, promises = habits_in(call.state.habits), {name: offer.promise() for name, offer in offers.items()}
-        x = np.array([describe_shelf(habits, name, promises.get(name, 0.0), nth) for name, nth in arms], np.float32)
-        subjects = keys_of([qualified(name, str(min(nth, _COUNTED_REPEATS - 1))) for name, nth in arms])[:, None]
-        crossed = np.ones(subjects.shape, np.int32)
-        return self._model.page_choosers[page].weigh(self._model.statistics, call.visit, x, subjects, crossed)
+        promises = {name: offer.promise() for name, offer in offers.items()}
+        x = describe_shelves(habits_in(call.state.habits), promises, arms)
+        return self._model.page_choosers[page].weigh(self._model.statistics, call.visit, x, *_subjects(tuple(arms)))
 
     def _turns(self, page: Page, briefs: dict[str, Brief], arms: list[Arm], options: Options, size: int) -> list[str]:
         """Templates in the order to try them. One with no `per_page` comes again only to fill a short page."""
-        scores = options.draw(self._rng).tolist()
 
-        def standing(index: int) -> tuple[int, float]:
-            name, nth = arms[index]
+        def standing(arm: Arm, score: float) -> tuple[int, float, str]:
+            name, nth = arm
             if name in page.fixed and nth == 0:
-                return -1, page.fixed.index(name)
-            return 0 if briefs[name].template.per_page else nth, -scores[index]
+                return -1, page.fixed.index(name), name
+            return 0 if briefs[name].template.per_page else nth, -score, name
 
-        ranked = sorted(map(lambda index: (*standing(index), arms[index][0]), range(len(arms))))  # noqa: C417
-        turns, fixed = [name for *_, name in ranked], sum(tier < 0 for tier, *_ in ranked)
-        contenders = sum(tier <= 0 for tier, *_ in ranked)
+        tiers, _, turns = map(list, zip(*sorted(map(standing, arms, options.draw(self._rng).tolist())), strict=True))
+        fixed, contenders = bisect_left(tiers, 0), bisect_left(tiers, 1)
         if fixed < size < contenders and self._chance.random() < page.explore:
             turns.insert(size - 1, turns.pop(self._chance.randrange(size, contenders)))
         return turns
@@ -117,3 +117,10 @@ class Layout:
             shown = joined(shown, draft.keys)
             taken.append(self._seeds.parts(brief.template, draft.seed.rows))
         return placed
+
+
+@lru_cache(_CACHED_PAGES)
+def _subjects(arms: tuple[Arm, ...]) -> tuple[Slots, IntTable]:
+    """The key of each arm's effects, all of which are crossed with the situation."""
+    keys = keys_of([qualified(name, str(min(nth, _COUNTED_REPEATS - 1))) for name, nth in arms])[:, None]
+    return keys, np.ones(keys.shape, np.int32)

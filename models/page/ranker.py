@@ -97,7 +97,7 @@ class Ranker:
         call.excluded = np.concatenate([call.excluded, *(draft.keys for draft in drafts)])[: 2 * limits.CANDIDATES]
         curve = self._model.positions.curve(self._model.page_choosers[name].name, pages[name].position_decay, now)
         route, served = self._route(user), []
-        for position, (draft, bias) in enumerate(zip(drafts, curve.tolist(), strict=False), 1):
+        for position, (draft, bias) in enumerate(zip(drafts, curve[: len(drafts)].tolist(), strict=False), 1):
             for choice in draft.choices:
                 choice.bias = (bias[WHOLE_SHELF], bias[ITEMISED])
             shelf, decision = self._serve(draft, route, shelf_bias=bias[WHOLE_SHELF])

@@ -97,11 +97,11 @@ class Seeds:
         return TITLE_PLACEHOLDER.sub(lambda found: titles[found[1]], template.title) if titles else ""
 
     def parts(self, template: Template, rows: list[int]) -> list[Part]:
-        return list(zip([*template.seeds, f"like {template.like}"], rows, strict=False))
+        return list(zip(_roles(template), rows, strict=False))
 
     def twins(self, template: Template, seeds: IntTable, taken: list[list[Part]]) -> set[int]:
         """The positions of the seeds that are too like one that is taken."""
-        roles = {role for role, _ in self.parts(template, [UNKNOWN] * seeds.shape[1])}
+        roles = _roles(template)
         rivals = [other for other in taken if any(role in roles for role, _ in other)]
         parts = (self.parts(template, rows) for rows in seeds.tolist() if rivals)
         return {index for index, own in enumerate(parts) for other in rivals if self._are_twins(own, other)}
@@ -115,6 +115,10 @@ class Seeds:
         if one[0] != other[0] or one[0] == f"like {ITEM_SEED}":
             return one == other
         return one[1] in self._taxonomy.lineage(other[1]) or other[1] in self._taxonomy.lineage(one[1])
+
+
+def _roles(template: Template) -> list[str]:
+    return [*template.seeds, f"like {template.like}"] if template.like else template.seeds
 
 
 def _is_item(template: Template, part: str) -> bool:
