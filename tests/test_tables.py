@@ -230,6 +230,24 @@ def test_a_file_of_another_format_is_refused_as_a_whole(tmp_path):
         read(tmp_path, JSON_LINES, "records.jsonl")
 
 
+SLOTS = ",timestamp,item_id,position,click,propensity_score\n0,2020-03-24 10:01:03+00:00,7,2,1,0.0125\n"
+
+
+def test_an_open_bandit_log_that_a_spreadsheet_saved_gives_the_same_events(tmp_path):
+    saved = "Timestamp;Item ID;Position;Click;Propensity score\n24.03.2020 10:01:03;7;2,0;TRUE;0,0125\n"
+    slot, click = read(tmp_path, SLOTS, format="open-bandit")
+    assert (slot["ranked"], slot["context"]["_propensity"], click["decision"]) == (["7"], 0.0125, slot["decision"])
+    assert read(tmp_path, saved, format="open-bandit") == [slot, click]
+
+
+def test_an_open_bandit_log_that_lacks_a_column_or_a_cell_is_refused(tmp_path):
+    with pytest.raises(InvalidInput, match="no `click`"):
+        read(tmp_path, SLOTS.replace("click", "other"), format="open-bandit")
+    problems = Problems()
+    assert read(tmp_path, SLOTS.replace("0.0125", ""), problems=problems, format="open-bandit") == []
+    assert "`propensity_score` is empty" in problems.first[0]
+
+
 def test_open_bandit_and_dsjson(public_data):
     def counted(files, format):
         problems = Problems()

@@ -101,9 +101,12 @@ class Log:
         self, path: Path, declared: Config | Declared, problems: Problems, unused: dict[str, str], seen: list[str]
     ) -> Iterator[Line]:
         format, template = self.format_of(path), lambda: self._choose(list(declared.templates))
-        if format in ("xing", "open-bandit"):
-            convert_table = from_xing if format == "xing" else from_open_bandit
-            return convert_table(path, self.table(path, problems), template, problems.add)
+        if format == "xing":
+            return from_xing(path, self.table(path, problems), template, problems.add)
+        if format == "open-bandit":
+            table = self.table(path, problems)
+            cells_of = partial(self.cells, path, table)
+            return from_open_bandit(path, table, cells_of, declared.item_fields, template, problems.add)
         if format in _TABLES:
             table, context = (
                 self.table(path, problems),
