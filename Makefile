@@ -4,11 +4,12 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint bench growth sizing faults cold-start evidence
+.PRECIOUS: .venv/installed-%
 
-demo: .venv/installed-core
+demo: .venv/compiled-core
 	$(BIN)/shelfwise demo
 
-test: .venv/installed-dev
+test: .venv/compiled-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
@@ -17,26 +18,27 @@ lint: .venv/installed-dev
 	$(BIN)/basedpyright
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench
+bench: .venv/compiled-bench
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(PARTS)
 
-growth: .venv/installed-dev
+growth: .venv/compiled-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/growth.py
 
-sizing: .venv/installed-dev
+sizing: .venv/compiled-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/sizing.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/imports.py
 
-cold-start: .venv/installed-dev
+cold-start: .venv/compiled-dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/cold_start.py $(DATA)
 	PYTHONPATH=tests $(BIN)/python benchmarks/audience.py
 
-evidence: .venv/installed-dev
+evidence: .venv/compiled-dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/evidence.py learning
 	PYTHONPATH=tests $(BIN)/python benchmarks/evidence.py intervals
 	PYTHONPATH=tests $(BIN)/python benchmarks/evidence.py order
 
-faults: .venv/installed-dev
+faults: .venv/compiled-dev
 	PYTHONPATH=tests $(BIN)/python -m faults
 
 $(BIN)/python:
@@ -46,5 +48,8 @@ $(BIN)/python:
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv"
 	$(PIP) --editable '.$(if $(filter-out core,$*),[$*])'
+	touch $@
+
+.venv/compiled-%: .venv/installed-%
 	$(BIN)/python -c 'import shelfwise.streams.engine'  # compiles the numba kernels
 	touch $@
