@@ -1,4 +1,4 @@
-"""Simulated checks of the evidence: the intervals' coverage, false alarms, and the order of three configurations."""
+"""Simulated checks: what is learned, the intervals' coverage, false alarms, and the order of three configurations."""
 
 import asyncio
 import json
@@ -14,9 +14,21 @@ from harness import Service, run_command
 from shelfwise.client import AsyncClient
 from shelfwise.offline.local import Recommender
 from threadpoolctl import threadpool_limits
+from visitors import error_of_the_position_bias, shares_of_the_right_genre
 from worlds import CONFIGS, Shoppers, coverage, daily_reports, raises_alarm
 
 app = cyclopts.App()
+
+
+@app.command
+def learning(*, runs: int = 10, first_seed: int = 10_000):
+    for seeds in (["genre"], []):
+        shares = np.array([shares_of_the_right_genre(seeds, first_seed + run) for run in range(runs)])
+        found = "; ".join(f"{one.mean():.0%}, {one.min():.0%}" for one in shares.T)
+        print(f"the right genre with seeds {seeds}, the mean and the worst after each 1,000 pages: {found}", flush=True)
+    for shelves, setting in ((20_000, "explore = 0.5"), (150_000, "")):
+        error = error_of_the_position_bias(shelves, setting, first_seed)
+        print(f"position bias after {shelves:,} shelves with {setting or 'the default'}: off by {error:.0%}")
 
 
 @app.command

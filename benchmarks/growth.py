@@ -13,8 +13,9 @@ from pathlib import Path
 
 import cyclopts
 from driving import post_events
-from harness import Broker, Service, run_command
+from harness import ROOT, Broker, Service, run_command
 from shelfwise.client import Client, Interaction
+from shelfwise.offline.simulator.jobs import Jobs
 from workload import CONFIG, Workload
 
 SCALES = (1, 10, 100)
@@ -52,6 +53,10 @@ class Times(defaultdict):
             call()
             seconds.append(time.perf_counter() - start)
         self[name].append(statistics.median(seconds))
+
+    def commands(self, size, commands):
+        for name, arguments in commands.items():
+            self.take(f"shelfwise {name}: {size}", partial(run_command, name, *arguments), 1)
 
     def show(self):
         print(f"{'ms, at scale':56}" + "".join(f"{scale:>12}" for scale in SCALES))
@@ -157,11 +162,26 @@ def _files(times, folder, scale, seed):
         "evaluate": [log, "--policy", config],
         "train": [log, "--config", config, "--model", "weighted_borda", "--out", folder / "model.safetensors"],
     }
-    for name, arguments in commands.items():
-        times.take(f"shelfwise {name}: 1,000 items and 100 lists × scale", partial(run_command, name, *arguments), 1)
+    (folder / "imported").mkdir()
+    with closing(Service(folder / "imported")) as service:
+        commands["import"] = [log, "--url", service.worker(CONFIG).ready().url]
+        times.commands("1,000 items and 100 lists × scale", commands)
 
 
-def main(*, seed: int = 1, kafka: bool = False, files: bool = True):
+def _studies(times, folder, scale, seed):
+    users, submission = 100 * scale, folder / "submission.txt"
+    tables = Jobs(seed, users, users, end=time.time()).write(folder / "jobs")
+    submission.write_text("".join(f"{job}\t{','.join(map(str, range(1, 101)))}\n" for job in range(1, users + 1)))
+    world = ["--items", users, "--listeners", users, "--visits", users]
+    commands = {
+        "compare": [*tables, "--format", "xing", "--config", ROOT / "examples/jobs/shelfwise.toml"],
+        "score": [submission, *tables],
+        "simulate": ["--experiment", "seed", "--seeds", 2, *world],
+    }
+    times.commands("100 items and 100 users × scale", commands)
+
+
+def main(*, seed: int = 11, kafka: bool = False, files: bool = True):
     times, rng = Times(list), random.Random(seed)
     with tempfile.TemporaryDirectory() as scratch:
         broker = Broker(Path(scratch)).start() if kafka else None
@@ -175,6 +195,7 @@ def main(*, seed: int = 1, kafka: bool = False, files: bool = True):
                     _operations(times, worker, config, folder, broker)
                 if files:
                     _files(times, folder, scale, seed)
+                    _studies(times, folder, scale, seed)
         finally:
             times.show()
             broker and broker.kill()

@@ -14,7 +14,7 @@ Part = Literal["bandit", "learning", "serving", "latency", "users", "ranklens", 
 _ON_KAFKA = ("learning", "serving", "latency")
 
 
-def main(*parts: Part, seed: int = 1):
+def main(*parts: Part, seed: int = 11):
     """Without `parts`, all of them."""
     report.header()
     for part in parts or get_args(Part):

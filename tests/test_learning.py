@@ -6,47 +6,19 @@ import random
 import numpy as np
 import pytest
 from harness import run_command
-from music import genre_of, music
-from shelfwise.models.bandits.position import WHOLE_SHELF
-from shop import action, ids, impression
-
-BEST = {"speaker": "jazz", "phone": "folk"}
-SWAPPED = {"speaker": "folk", "phone": "jazz"}
-
-
-def visit(shop, rng, shelves, chance):
-    """`chance(shelf, slot, item)` is that of a play. Each visitor comes once, so that no history can help."""
-    events = []
-    for shelf in shelves:
-        played = [name for slot, name in enumerate(ids(shelf)) if rng.random() < chance(shelf, slot, name)]
-        events += [impression(shelf["decision"], None), *(action("play", n, shelf["decision"], None) for n in played)]
-    assert shop.send(*events) == []
-    if rng.random() < 0.1:
-        shop.checkpoint(after_s=30)
+from music import music
+from shop import ids
+from visitors import BEST, error_of_the_position_bias, shares_of_the_right_genre, visit
 
 
 @pytest.mark.parametrize("seeds", [["genre"], []])
 def test_it_learns_the_best_genre_of_each_device_and_follows_when_they_swap(seeds):
-    shop, rng = music(f"[templates.t]\nseeds = {seeds}\n[pages.home]\nsize = 1", per_genre=30), random.Random(0)
-    for best in (BEST, SWAPPED):
-        right = {device: [] for device in best}
-        for _ in range(3000):
-            device = rng.choice(list(best))
-            page, genre = shop.page(user=None, context={"device": device}), best[device]
-            visit(shop, rng, page, lambda _, slot, n, g=genre: (0.1 if genre_of(n) == g else 0.03) / (1 + slot) ** 0.5)
-            right[device].append(genre_of(ids(page[0])[0]) == genre)
-        assert min(np.mean(shown[-150:]) for shown in right.values()) > 0.7
+    _, _, before, _, _, after = shares_of_the_right_genre(seeds)
+    assert min(before, after) > 0.7
 
 
 def test_a_known_position_bias_is_recovered_within_a_tenth():
-    bias = [1, 0.55, 0.45, 0.6, 0.3]  # the default gives 1, 0.71, 0.58, 0.5 and 0.45
-    shop, rng = music('[templates.t]\nsources = ["request"]\nexplore = 0.5'), random.Random(0)
-    appeal = {"jazz0": 0.9, "folk0": 0.7, "soul0": 0.6, "metal0": 0.5, "punk0": 0.4}
-    for _ in range(20_000):
-        shelf = shop.rank("t", user=None, candidates=list(appeal))
-        visit(shop, rng, [shelf], lambda _, slot, name: bias[slot] * appeal[name])
-    shop.checkpoint(after_s=60)
-    assert shop.model.positions.curve("t", 0.5, shop.now)[:5, WHOLE_SHELF] == pytest.approx(bias, rel=0.1)
+    assert error_of_the_position_bias(20_000, "explore = 0.5") < 0.1
 
 
 def test_the_order_of_the_shelves_is_learned_for_each_device():
