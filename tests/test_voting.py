@@ -59,6 +59,12 @@ def test_whom_no_voter_prefers_never_wins_and_the_order_of_candidates_is_nothing
         assert found[one] >= found[other] or (scores[:, one] < scores[:, other]).any()
 
 
+@pytest.mark.parametrize("method", VOTES)
+def test_a_unanimous_winner_has_no_more_than_all_the_points_whatever_the_weights(method):
+    for weights in np.random.default_rng(0).dirichlet(np.ones(6), 200):
+        assert 0.999 < shares(method, np.ones((6, 1)), weights, 20, np.zeros((6, 100)))[0] <= 1
+
+
 def test_algorithm_1_admits_250_and_not_251_and_each_user_once():
     users = [f"u{number}" for number in range(300)]
     first, second = allocate([users, users], dict.fromkeys(users, 1), 250)

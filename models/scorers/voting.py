@@ -37,6 +37,7 @@ def shares(method: VoteName, ballots: Any, weights: Floats, approved: int = 0, r
     """The points as a share of the most that can be had. Weighted Borda breaks the ties of the other methods."""
     others = max(1, ballots.shape[1] - 1) if rivals is None else rivals.shape[1]
     borda = tally("weighted_borda", ballots, weights, 0, rivals) / (weights.sum() * others)
+    borda = np.minimum(borda, 1)  # rounding can take a unanimous winner past it
     if method == "weighted_borda":
         return borda
     least, most = {"approval": (0, len(ballots)), "copeland": (-others, others)}.get(method, (0, len(ballots) * others))
