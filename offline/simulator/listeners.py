@@ -18,6 +18,8 @@ _BASE_APPEAL = -4.6
 _NEXT_ITEM, _NEXT_ITEM_AFTER_PLAY = 0.85, 0.45
 _NEXT_SHELF, _NEXT_SHELF_AFTER_PLAY = 0.75, 0.3
 _PAST_S, _PAST_SESSIONS, _PLAYS_PER_SESSION = 30 * DAY_S, 6, 3
+_CONSIDERED = 500  # draws among which a listener chooses, so that a choice costs the same in any catalogue
+_FOLLOWED = 3
 _TASTE_MEMORY_S = 60 * DAY_S
 _LATE_SHARE, _LATE_S, _PROMPT_S = 0.15, 900.0, 20.0
 
@@ -63,8 +65,12 @@ class Listeners:
         self._kinds = rng.normal(0, 0.4, (count, 1, len(KINDS))) + rng.normal(0, 0.4, (len(DEVICES), len(KINDS)))
         self._likes_new = rng.normal(0.3, 0.7, count)
         self._likes_familiar = rng.normal(0.3, 0.7, count)
-        self._followed = [self._pick(np.exp(2 * taste[music.artist_genre]), 3) for taste in self._taste]
+        self._followed = list(map(self._artists_for, self._taste))
         self._played: list[set[int]] = [set() for _ in range(count)]
+
+    def _artists_for(self, taste: Any) -> list[int]:
+        artists = self._rng.integers(len(self._music.artists), size=_CONSIDERED)
+        return self._pick(artists, np.exp(2 * taste[self._music.artist_genre[artists]]), _FOLLOWED)
 
     def profile_events(self) -> Iterator[dict[str, Any]]:
         for number, followed in enumerate(self._followed):
@@ -84,10 +90,10 @@ class Listeners:
         """Profiles, and a month of plays that no shelf led to, such as from searches."""
         yield from self.profile_events()
         self._taste_at[:] = now - _PAST_S
-        everything = np.arange(len(self._music.ids))
+        fame = np.cumsum(self._music.fame)
         for time in np.sort(now - _PAST_S * self._rng.random(_PAST_SESSIONS * self.count)).tolist():
-            visitor = self.arrive(time)
-            for item in self._pick(self._appeal(visitor, everything) * self._music.fame, _PLAYS_PER_SESSION):
+            visitor, heard_of = self.arrive(time), fame.searchsorted(self._rng.random(_CONSIDERED) * fame[-1])
+            for item in self._pick(heard_of, self._appeal(visitor, heard_of), _PLAYS_PER_SESSION):
                 self._played[visitor.number].add(item)
                 yield _play(visitor, self._music.ids[item]) | {"time": time}
 
@@ -116,16 +122,16 @@ class Listeners:
         music, number = self._music, visitor.number
         evening = int(visitor.time % DAY_S >= 0.7 * DAY_S)
         mood = self._by_device[visitor.device] + self._by_evening[evening] + self._local_taste[self._country[number]]
-        familiar, followed = np.zeros(len(music.ids)), np.zeros(len(music.artists))
-        familiar[list(self._played[number])] = followed[self._followed[number]] = 1
+        familiar = (items[:, None] == list(self._played[number])).any(axis=1)
+        followed = (music.artist[items, None] == self._followed[number]).any(axis=1)
         return expit(
             _BASE_APPEAL
             + (self._taste[number] + mood)[music.genre[items]]
             + music.quality[items]
             + self._kinds[number, visitor.device, music.kind[items]]
             + self._likes_new[number] * np.exp(-abs(visitor.time - music.released[items]) / (90 * DAY_S))
-            + self._likes_familiar[number] * familiar[items]
-            + followed[music.artist[items]]
+            + self._likes_familiar[number] * familiar
+            + followed
         )
 
     def _genre_effects(self, count: int, spread: float) -> Any:
@@ -133,8 +139,9 @@ class Listeners:
         own = self._rng.normal(size=(count, len(self._music.genres))) * np.where(self._music.parent < 0, 0.8, 0.6)
         return spread * own @ self._music.within.T
 
-    def _pick(self, weights: Any, count: int) -> list[int]:
-        return np.argsort(self._rng.exponential(size=len(weights)) / weights)[:count].tolist()
+    def _pick(self, drawn: Any, weights: Any, count: int) -> list[int]:
+        """Different ones, in proportion to their weights."""
+        return list(dict.fromkeys(drawn[np.argsort(self._rng.exponential(size=len(drawn)) / weights)].tolist()))[:count]
 
 
 def _play(visitor: Visitor, item: str) -> dict[str, Any]:
