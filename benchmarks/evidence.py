@@ -70,7 +70,7 @@ async def visit(url, shoppers, shelves):
 
 
 @app.command
-def order(*, shelves: int = 100_000, candidates: int = 50, seed: int = 1):
+def order(*, shelves: int = 100_000, candidates: int = 50, seed: int = 11):
     with tempfile.TemporaryDirectory() as scratch, closing(Service(Path(scratch))) as service:
         worker = service.worker(CONFIGS["good"]).ready()
         uvloop.run(visit(worker.url, Shoppers(seed, candidates), shelves))
