@@ -37,7 +37,6 @@ def demo(
     seed
         For the catalogue and the listeners.
     """
-    print("Starting. The first start compiles some code, which takes about a minute.", file=sys.stderr)
     from ..client.http import HttpClient
     from ..models.model import Model
     from ..offline.simulator.demo import Demo, Round

@@ -22,6 +22,8 @@ HowToRead = Annotated[Reading, Parameter(name="*", group=Group("Reading files", 
 
 AS_THEY_ARE = Reading()
 
+_FIRST_START_S = 180.0  # a worker that has just been installed compiles before it listens
+
 
 @contextmanager
 def opened_log(title: str, files: Sequence[Path], reading: Reading) -> Iterator[Log]:
@@ -47,7 +49,7 @@ def import_files(*files: Files, url: str = DEFAULT_URL, reading: HowToRead = AS_
     from ..offline.importer import import_lines, name_of
 
     with opened_log("Importing", files, reading) as log:
-        declared, problems = call(url, HttpClient.declared), Problems()
+        declared, problems = call(url, HttpClient.declared, patience_s=_FIRST_START_S), Problems()
         name, lines = name_of(log, declared), log.read(declared, problems, "catalogue first")
         # Sorting comes first, as a connection that waited for it would have been closed.
         lines = chain(list(islice(lines, 1)), lines)

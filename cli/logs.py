@@ -1,6 +1,7 @@
-"""The log of a command that keeps running."""
+"""The log of a command that keeps running, and what any command says while it waits."""
 
 import logging
+import sys
 
 from aiohttp.http import HttpProcessingError
 from pythonjsonlogger.json import JsonFormatter
@@ -17,6 +18,20 @@ def start_logging(level: int, as_json: bool = False) -> None:
         handler.addFilter(_Noise())
         if as_json:
             handler.setFormatter(JsonFormatter(["levelname", "name", "message"], rename_fields=_KEYS, timestamp="time"))
+
+
+def explain_waits() -> None:
+    """On a terminal only."""
+    waiting = logging.getLogger("shelfwise.waiting")
+    waiting.propagate = False
+    if sys.stderr.isatty():
+        waiting.setLevel(logging.INFO)
+        waiting.addHandler(_Notice())
+
+
+class _Notice(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"shelfwise: {record.getMessage()}", file=sys.stderr)  # a progress bar replaces that stream
 
 
 class _Noise(logging.Filter):

@@ -12,6 +12,7 @@ from ..schemas.errors import InvalidInput
 from ..streams.checkpoint import IncompatibleStore
 from ..streams.kafka.local_broker import BrokerUnavailable
 from . import audience, controls, demo, evaluate, evidence, files, operations, service, simulate, start, studies, train
+from .logs import explain_waits
 
 app = App(
     name="shelfwise",
@@ -47,6 +48,7 @@ app.command(operations.restore)
 
 def main() -> None:
     atexit.register(gc.freeze)  # the last collections would take half a second
+    explain_waits()
     try:
         app()
     except (InvalidInput, IncompatibleStore, ServiceError, BrokerUnavailable) as error:

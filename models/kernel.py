@@ -5,6 +5,7 @@ Compiling at import, from numba's cache after the first time, means that no requ
 
 import hashlib
 import inspect
+import logging
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast
@@ -83,6 +84,16 @@ class _Cache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return *super()._index_key(sig, codegen), _fingerprint(self._py_func)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (cached := super().load_overload(sig, target_context)) is None:
+            _tell_of_compiling()
+        return cached
+
+
+@cache
+def _tell_of_compiling() -> None:
+    logging.getLogger("shelfwise.waiting").info("compiling, which takes up to a minute; later starts are quick")
 
 
 def kernel(function: F) -> F:

@@ -2,9 +2,13 @@
 
 import asyncio
 import json
+import os
+import pty
 import re
+import subprocess
 
 import pytest
+from harness import SHELFWISE
 from shelfwise.client.errors import Unreachable
 from shelfwise.client.http import HttpClient
 from shelfwise.offline import importer
@@ -109,6 +113,20 @@ def test_an_export_that_overlaps_counts_each_play_once_and_twins_twice(tmp_path)
     at_once = Recommender(CONFIG)
     at_once.load(tmp_path / "january.jsonl", tmp_path / "later.jsonl")
     assert at_once.stats().ledger == shop.stats().ledger
+
+
+def test_an_import_says_on_a_terminal_that_it_waits_for_a_worker(embedded, tmp_path):
+    worker, (screen, terminal) = embedded.worker(CONFIG), pty.openpty()
+    worker.kill()
+    (tmp_path / "items.jsonl").write_text(json.dumps(item("a")))
+    command = [SHELFWISE, "import", tmp_path / "items.jsonl", "--url", worker.url, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "dumb"}) as run:
+        os.close(terminal)
+        with open(screen) as shown:
+            notice = shown.readline()
+            worker.start()
+            assert json.loads(run.communicate()[0])["accepted"] == 1
+    assert f"no answer from {worker.url}" in notice
 
 
 def test_an_import_resumes_though_the_service_has_forgotten_its_ids(embedded, tmp_path, monkeypatch):

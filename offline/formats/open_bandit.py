@@ -42,7 +42,7 @@ def from_open_bandit(
     ]
     for place, cells in table.rows:
         try:
-            row = {
+            row: dict[str, Any] = {
                 name: value
                 for at, name, column, read in columns
                 if (cell := column.present(cells[at])) is not None and (value := read(column, cell)) is not None
