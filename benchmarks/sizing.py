@@ -118,7 +118,7 @@ def recovery(folder, workload, backup, users):
         broker.kill()
 
 
-def main(*, users: int = 1_000_000, items: int = 100_000, decisions: int = 20_000, seed: int = 1):
+def main(*, users: int = 1_000_000, items: int = 100_000, decisions: int = 20_000, seed: int = 11):
     with tempfile.TemporaryDirectory() as scratch:
         folder, workload = Path(scratch), Workload(items, users, seed)
         write_backup(folder / "backup", light_histories(users, [f"item-{n}" for n in range(items)], seed))
