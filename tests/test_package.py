@@ -36,6 +36,7 @@ def borrow_compiled_kernels(installed):
     for source in SOURCES:
         copy = installed / source.relative_to(ROOT)
         os.utime(copy, ns=(source.stat().st_atime_ns, source.stat().st_mtime_ns))
+        (copy.parent / "__pycache__").mkdir(exist_ok=True)
         for cached in source.parent.glob(f"__pycache__/{source.stem}.*.nb[ic]"):
             shutil.copy(cached, copy.parent / "__pycache__")
 
